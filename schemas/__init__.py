@@ -1,0 +1,1 @@
+"""Pydantic models of everything that Protolens stores or sends."""

@@ -1,0 +1,47 @@
+"""`run.json`, the record of a run."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from schemas.base import Record
+from schemas.reasoning import Reasoning
+from schemas.recipe import Recipe
+from schemas.sidecar import Split
+
+RUN_FORMAT = 1
+
+
+class Entry(Record):
+    path: str
+    hash: str
+    label: str
+    split: Split
+    copy_of: str | None = Field(default=None, description="Set on a duplicate, which is not used.")
+
+
+class StageFigures(Record):
+    """Measured in torch on the validation split."""
+
+    stage: str
+    accuracy: float
+    prototypes: int
+    fidelity: float | None = Field(default=None, description="Agreement with the soft tree.")
+    path_length: float | None = None
+
+
+class RunRecord(Reasoning):
+    format_version: Literal[1] = 1
+    recipe: Recipe
+    data: str = Field(description="The folder that the manifest's paths started from.")
+    manifest: list[Entry]
+    stages: list[StageFigures]
+    probe_accuracy: float = Field(description="A black-box linear probe on the same backbone.")
+    never_predicted: list[str]
+
+    def photos(self, split: Split) -> list[Entry]:
+        return photos_in(self.manifest, split)
+
+
+def photos_in(manifest: list[Entry], split: Split) -> list[Entry]:
+    return [entry for entry in manifest if entry.split == split and not entry.copy_of]

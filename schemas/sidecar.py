@@ -1,0 +1,63 @@
+"""`model.json`, the record of a bundle."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from schemas.base import Record
+from schemas.reasoning import Reasoning
+
+BUNDLE_FORMAT = 1
+# Letters of any script, digits and a few marks: safe in a URL path, a header and a metric label.
+NAME_PATTERN = r"^\w[\w .-]{0,99}$"
+
+EngineName = Literal["cuda", "openvino", "onnxruntime"]
+Precision = Literal["float32", "bfloat16", "int8"]
+Split = Literal["train", "val", "test"]
+InnerPath = Annotated[str, Field(pattern=r"^([a-z]+/)?\w[\w.-]*$")]
+
+
+class Preprocessing(Record):
+    """The upright sRGB picture, resized whole to `size` x `size`. The graph normalises it."""
+
+    size: PositiveInt
+    resample: Literal["bicubic"] = "bicubic"
+
+
+class Calibration(Record):
+    """TesNet: softmax(scale x scores). Tree: product of sigmoid(scale x margin + offset)."""
+
+    scale: PositiveFloat
+    offset: float = 0.0
+    familiar_above: float = Field(description="Least `familiarity` output of a familiar image.")
+
+
+class Agreement(Record):
+    """Shares of float32's answers that a lower precision kept."""
+
+    count: PositiveInt
+    labels: float
+    confident_labels: float
+    boxes: float
+
+
+class Measurement(Record):
+    precision: Precision
+    engine: EngineName
+    cpu: str
+    accuracy: float | None = Field(description="Null if every image had been trained on.")
+    split: Split
+    count: NonNegativeInt
+    agreement: Agreement | None = None
+    passed: bool = True
+
+
+class Sidecar(Reasoning):
+    format_version: Literal[1] = 1
+    name: str = Field(pattern=NAME_PATTERN)
+    version: str = Field(description="Hash of all but the name and the measurements.")
+    backbone: str
+    preprocessing: Preprocessing
+    calibration: Calibration
+    files: dict[InnerPath, str] = Field(description="SHA-256 of every other file in the bundle.")
+    accuracy: list[Measurement]
