@@ -1,0 +1,77 @@
+"""A bundle on disk, checked before anything in it is used."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from runtime.storage import file_hash, whole_file
+from schemas.base import read_versioned
+from schemas.errors import UserError
+from schemas.sidecar import BUNDLE_FORMAT, Precision, Sidecar
+
+SIDECAR = "model.json"
+GRAPH = "model.onnx"
+INT8_GRAPH = "model.int8.onnx"
+PROBES = "probes.npz"
+SEEN = "seen.json"
+
+
+def patch_file(prototype: int) -> str:
+    return f"prototypes/{prototype}.jpg"
+
+
+def fingerprint(image_hash: str) -> str:
+    return image_hash[:16]
+
+
+def content_version(sidecar: Sidecar) -> str:
+    """A hash of all that decides a reply. It stays when a bundle is measured again."""
+    content = sidecar.model_dump(
+        mode="json", exclude={"name", "version", "accuracy"}, exclude_defaults=True
+    )
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    sidecar: Sidecar
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        if (folder / "run.json").is_file():
+            raise UserError(
+                f"{folder} is a run, not a bundle. Make one: protolens export {folder} --out BUNDLE"
+            )
+        if not (folder / SIDECAR).is_file():
+            cause = f"it has no {SIDECAR}" if folder.is_dir() else "there is no such folder"
+            raise UserError(f"{folder} is not a bundle: {cause}.")
+        sidecar = read_versioned(folder / SIDECAR, Sidecar, BUNDLE_FORMAT)
+        if content_version(sidecar) != sidecar.version:
+            raise UserError(f"{folder / SIDECAR} was altered after export. Export the run again.")
+        for name, expected in sidecar.files.items():
+            if not (folder / name).is_file():
+                raise UserError(f"The bundle {folder} is incomplete: {name} is missing.")
+            if file_hash(folder / name) != expected:
+                raise UserError(f"{folder / name} is damaged or altered: its hash has changed.")
+        return cls(folder, sidecar)
+
+    def graph(self, precision: Precision) -> Path:
+        name = INT8_GRAPH if precision == "int8" else GRAPH
+        if name not in self.sidecar.files:
+            raise UserError(f"The bundle {self.folder} has no {precision} graph.")
+        return self.folder / name
+
+    def patch(self, prototype: int) -> Path | None:
+        name = patch_file(prototype)
+        return self.folder / name if name in self.sidecar.files else None
+
+    def seen(self) -> set[str]:
+        """Fingerprints of the training photos and their known copies, which no score may count."""
+        return set(json.loads((self.folder / SEEN).read_bytes()))
+
+    def write_sidecar(self) -> None:
+        with whole_file(self.folder / SIDECAR) as draft:
+            draft.write_text(self.sidecar.model_dump_json(), encoding="utf-8")

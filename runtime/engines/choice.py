@@ -1,0 +1,84 @@
+"""Choosing the engine and precision for a bundle on this host."""
+
+import ctypes
+import logging
+from importlib.util import find_spec
+
+from runtime.bundle import Bundle
+from runtime.engines import Engine
+from runtime.host import cpu_flags, has_bfloat16
+from runtime.probes import check_probes
+from schemas.errors import UserError
+from schemas.sidecar import EngineName, Precision
+
+logger = logging.getLogger("protolens")
+
+Setting = tuple[EngineName, Precision]
+
+
+def open_engine(bundle: Bundle, setting: Setting, threads: int) -> Engine:
+    """Load without any check. The imports wait, as each library costs time and memory."""
+    name, precision = setting
+    if name == "openvino":
+        from runtime.engines.open_vino import OpenVinoEngine
+
+        return OpenVinoEngine(bundle.graph(precision), precision, threads)
+    from runtime.engines.onnx_runtime import OnnxRuntimeEngine
+
+    return OnnxRuntimeEngine(bundle.graph(precision), cuda=name == "cuda")
+
+
+def cpu_settings() -> list[Setting]:
+    """What this CPU can run, fastest first. With AMX, bfloat16 beats int8."""
+    if not find_spec("openvino"):
+        return [("onnxruntime", "float32")]
+    lower: list[Precision] = ["int8", "bfloat16"] if has_bfloat16() else ["int8"]
+    if "amx_bf16" in cpu_flags():
+        lower.reverse()
+    fast: list[Setting] = [("openvino", precision) for precision in lower]
+    return [*fast, ("onnxruntime", "float32"), ("openvino", "float32")]
+
+
+def has_gpu() -> bool:
+    """Whether the NVIDIA driver sees a device, asked without loading an engine."""
+    for library in ("libcuda.so.1", "nvcuda.dll"):
+        try:
+            return bool(ctypes.CDLL(library).cuInit(0) == 0)
+        except OSError:
+            continue
+    return False
+
+
+def choose_engine(
+    bundle: Bundle, threads: int, engine: EngineName | None, precision: Precision | None
+) -> Engine:
+    """The first setting that fits the pins, was measured, loads and passes the probes."""
+    gpu: list[Setting] = [("cuda", "float32")] if engine == "cuda" or has_gpu() else []
+    offered = gpu + cpu_settings()
+    pinned = [
+        each for each in offered if engine in (None, each[0]) and precision in (None, each[1])
+    ]
+    if not pinned:
+        raise UserError(
+            f"This host cannot run {engine or 'any engine'} at {precision or 'any precision'}. "
+            f"It offers: {', '.join(' '.join(setting) for setting in offered)}."
+        )
+    passed = {"float32", *(each.precision for each in bundle.sidecar.accuracy if each.passed)}
+    allowed = [setting for setting in pinned if setting[1] in passed]
+    if not allowed:
+        raise UserError(
+            f"{precision} has not passed the precision check for {bundle.folder}. "
+            "`protolens verify BUNDLE DATA` measures it on this host."
+        )
+    for setting in allowed[:-1]:
+        try:
+            return _checked_engine(bundle, setting, threads)
+        except UserError as error:
+            logger.warning("Not using %s %s for %s. %s", *setting, bundle.sidecar.name, error)
+    return _checked_engine(bundle, allowed[-1], threads)
+
+
+def _checked_engine(bundle: Bundle, setting: Setting, threads: int) -> Engine:
+    engine = open_engine(bundle, setting, threads)
+    check_probes(bundle, engine)
+    return engine

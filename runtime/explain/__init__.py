@@ -1,0 +1,47 @@
+"""From one image's graph outputs to its reply. Nothing here decides: the graph did."""
+
+from runtime.engines import Outputs
+from runtime.explain.concepts import ConceptsReader
+from runtime.explain.matches import Matches, prototype_refs
+from runtime.explain.path import PathReader
+from schemas.errors import NotFoundError
+from schemas.reasoning import Reasoning, Tree
+from schemas.reply import ImageSize, ModelRef, Options, Reply
+from schemas.sidecar import Calibration
+
+
+class Explainer:
+    def __init__(
+        self, model: Reasoning, calibration: Calibration, ref: ModelRef, pictures: bool
+    ) -> None:
+        self._model, self._calibration, self._ref = model, calibration, ref
+        self._prototypes = prototype_refs(model, ref.name, pictures)
+        self._reader = (
+            PathReader(model, model.decision, calibration)
+            if isinstance(model.decision, Tree)
+            else ConceptsReader(model, model.decision, calibration)
+        )
+
+    def check(self, options: Options) -> None:
+        if options.contrast is not None and options.contrast not in self._model.labels:
+            raise NotFoundError(f"The model has no label {options.contrast!r} to contrast with.")
+
+    def explain(self, outputs: Outputs, width: int, height: int, options: Options) -> Reply:
+        """`outputs` has no batch axis, and holds `maps` if the options ask for heat maps."""
+        self.check(options)
+        size = ImageSize(width=width, height=height)
+        matches = Matches(outputs, self._prototypes, self._model.grid, size, options.heatmaps)
+        reading = self._reader.read(outputs, matches, options)
+        familiar = bool(outputs["familiarity"] >= self._calibration.familiar_above)
+        caution = "" if familiar else "The image is unlike the training photos, but at best: "
+        return Reply(
+            model=self._ref,
+            label=self._model.labels[outputs["label"]],
+            probability=reading.probability,
+            familiar=familiar,
+            alternatives=reading.alternatives,
+            image=size,
+            summary=caution + reading.summary,
+            explanation=reading.explanation,
+            contrast=reading.contrast,
+        )

@@ -1,0 +1,65 @@
+"""What both kinds of explanation are made of: a prototype, and where it matched best."""
+
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from runtime.boxes import cell_box
+from runtime.bundle import patch_file
+from runtime.engines import Outputs
+from schemas.reasoning import Grid, Reasoning
+from schemas.reply import Alternative, Contrast, Explanation, ImageSize, PrototypeRef
+
+# For each prototype id, its column in the outputs and how a reply refers to it.
+PrototypeRefs = dict[int, tuple[int, PrototypeRef]]
+
+
+def prototype_refs(model: Reasoning, name: str, pictures: bool) -> PrototypeRefs:
+    refs = {}
+    for column, each in enumerate(model.prototypes):
+        patch = f"/models/{quote(name)}/{patch_file(each.id)}" if pictures else None
+        refs[each.id] = (
+            column,
+            PrototypeRef(id=each.id, name=each.name, label=each.label, patch=patch),
+        )
+    return refs
+
+
+def describe(prototype: PrototypeRef) -> str:
+    return prototype.name or f"patch {prototype.id} of {prototype.label}"
+
+
+@dataclass(frozen=True)
+class Matches:
+    outputs: Outputs
+    prototypes: PrototypeRefs
+    grid: Grid
+    size: ImageSize
+    heatmaps: bool
+
+    def similarity(self, prototype: int) -> float:
+        return float(self.outputs["similarities"][self.prototypes[prototype][0]])
+
+    def fields(self, prototype: int) -> dict[str, Any]:
+        """The fields of a `Match`."""
+        column, ref = self.prototypes[prototype]
+        cell = int(self.outputs["cells"][column])
+        heatmap = None
+        if self.heatmaps:
+            cells = self.outputs["maps"][column].reshape(self.grid.side, self.grid.side)
+            heatmap = cells.astype(float).round(3).tolist()
+        return {
+            "prototype": ref,
+            "similarity": self.similarity(prototype),
+            "box": cell_box(cell, self.grid, self.size.width, self.size.height),
+            "heatmap": heatmap,
+        }
+
+
+@dataclass(frozen=True)
+class Reading:
+    probability: float
+    alternatives: list[Alternative]
+    summary: str
+    explanation: Explanation
+    contrast: Contrast | None

@@ -1,0 +1,65 @@
+"""A loaded bundle: decode, infer and explain, as separate steps."""
+
+from pathlib import Path
+
+from runtime.bundle import Bundle
+from runtime.engines import Outputs
+from runtime.engines.batching import Batcher
+from runtime.engines.choice import choose_engine
+from runtime.explain import Explainer
+from runtime.host import usable_cpus
+from runtime.images import Photo, Source, decode
+from schemas.reply import ModelDetail, ModelInfo, ModelRef, Options, Reply
+from schemas.sidecar import EngineName, Precision
+
+DEFAULT_OPTIONS = Options()
+
+
+class Model:
+    """Thread-safe. Each call uses one core, so `threads` callers fill `threads` cores."""
+
+    def __init__(
+        self,
+        folder: Path,
+        engine: EngineName | None = None,
+        precision: Precision | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.bundle = Bundle.open(folder)
+        self.sidecar = sidecar = self.bundle.sidecar
+        self.size = sidecar.preprocessing.size
+        cores = threads or usable_cpus()
+        self.engine = choose_engine(self.bundle, cores, engine, precision)
+        # While a GPU works on one batch, as many threads again can prepare the next.
+        self.threads = cores + (self.engine.batch_size if self.engine.batch_size > 1 else 0)
+        self._batcher = Batcher(self.engine)
+        ref = ModelRef(name=sidecar.name, kind=sidecar.kind, version=sidecar.version)
+        pictures = self.bundle.patch(sidecar.prototypes[0].id) is not None
+        self.explainer = Explainer(sidecar, sidecar.calibration, ref, pictures)
+        self.info = ModelInfo(
+            **dict(ref),
+            engine=self.engine.name,
+            precision=self.engine.precision,
+            backbone=sidecar.backbone,
+            labels=sidecar.labels,
+            accuracy=sidecar.accuracy,
+        )
+
+    def detail(self) -> ModelDetail:
+        sidecar = self.sidecar
+        return ModelDetail(
+            **dict(self.info),
+            grid=sidecar.grid,
+            prototypes=sidecar.prototypes,
+            decision=sidecar.decision,
+        )
+
+    def infer(self, photo: Photo, options: Options = DEFAULT_OPTIONS) -> Outputs:
+        return self._batcher.run(photo.pixels, ("maps",) if options.heatmaps else ())
+
+    def explain(self, outputs: Outputs, photo: Photo, options: Options = DEFAULT_OPTIONS) -> Reply:
+        return self.explainer.explain(outputs, photo.width, photo.height, options)
+
+    def predict(self, source: Source, options: Options = DEFAULT_OPTIONS) -> Reply:
+        photo = decode(source, self.size)
+        return self.explain(self.infer(photo, options), photo, options)

@@ -1,0 +1,35 @@
+"""The start-up check: drawn images whose float32 outputs are stored in the bundle.
+
+A precision that passed on one CPU can fail on another; int8 saturates without VNNI, for example.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from runtime.bundle import PROBES, Bundle
+from runtime.engines import Engine
+from runtime.images import Pixels
+from schemas.errors import UserError
+
+_COMPARED = ("pooled", "similarities")
+# Largest relative error of an output, well above the rounding of a sound engine.
+_TOLERANCE = {"float32": 0.002, "bfloat16": 0.1, "int8": 0.3}
+
+
+def write_probes(path: Path, pixels: Pixels, reference: Engine) -> None:
+    outputs = reference.run(pixels)
+    np.savez_compressed(path, image=pixels, **{name: outputs[name] for name in _COMPARED})  # type: ignore[arg-type]
+
+
+def check_probes(bundle: Bundle, engine: Engine) -> None:
+    with np.load(bundle.folder / PROBES) as probes:
+        answers = [engine.run(image[None]) for image in probes["image"]]
+        for name in _COMPARED:
+            found = np.concatenate([answer[name] for answer in answers])
+            error = np.linalg.norm(found - probes[name]) / np.linalg.norm(probes[name])
+            if not error <= _TOLERANCE[engine.precision]:
+                raise UserError(
+                    f"{engine.name} {engine.precision} failed the start-up probes on this host: "
+                    f"its `{name}` output is off by {error:.1%}."
+                )
