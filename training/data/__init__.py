@@ -1,0 +1,1 @@
+"""Finding, checking and splitting labelled photos, without torch."""

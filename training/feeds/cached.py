@@ -1,0 +1,103 @@
+"""Batches of cached features, varied in feature space and labelled by the probe."""
+
+import tempfile
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from runtime.parallel import progress
+from schemas.recipe import Recipe
+from schemas.run import Entry
+from training.cache import cache_folder
+from training.device import fast_dtype
+from training.features import FeatureStore
+from training.feeds import Feed, own_share
+from training.survey import Survey, by_saliency, salient_count, summarise
+
+# Cells of each photo in one step. A few that are not salient teach what must not match.
+_SALIENT, _OTHERS, _OTHERS_KEPT = 24, 8, 48
+_NEAR_CLASSES = 7
+
+
+class CachedFeed(Feed):
+    """Rows wait in an unnamed scratch file, so memory does not grow with the data set."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        classes: Tensor,
+        store: FeatureStore,
+        entries: list[Entry],
+        survey: Survey,
+    ) -> None:
+        super().__init__(recipe, classes)
+        self._survey, self._dtype = survey, fast_dtype(store.device)
+        cells = store.backbone.grid.side**2
+        self._salient = salient_count(cells)
+        self._others = min(cells - self._salient, _OTHERS_KEPT)
+        self._row_shape = self._salient + self._others + 2, store.backbone.channels
+        self._file = tempfile.TemporaryFile(dir=cache_folder("scratch"))  # noqa: SIM115
+        spread = torch.linspace(self._salient, cells - 1, self._others).long()
+        kept = torch.cat([torch.arange(self._salient), spread])
+        for features in progress(
+            store.stream(entries), "Preparing", -(-len(entries) // 32), "batch"
+        ):
+            rows = torch.cat(
+                [by_saliency(features)[:, kept], summarise(features).unflatten(1, (2, -1))], 1
+            )
+            self._file.write(rows.bfloat16().view(torch.int16).numpy().data)
+        self._counts = survey.classes.bincount()
+        self._starts = self._counts.cumsum(0) - self._counts
+        directions = survey.probe.directions
+        self._near = (directions @ directions.T).topk(min(_NEAR_CLASSES, len(directions))).indices
+
+    def batch(self, indices: Tensor) -> tuple[Tensor, Tensor]:
+        recipe, survey, count = self.recipe, self._survey, len(indices)
+        picked = torch.cat(
+            [
+                torch.rand(count, self._salient).argsort(1)[:, :_SALIENT],
+                torch.rand(count, self._others).argsort(1)[:, :_OTHERS] + self._salient,
+            ],
+            1,
+        )
+        classes = self.classes[indices]
+        neighbours = self._near[classes, torch.randint(self._near.shape[1], (count,))]
+        any_class = torch.randint(self.class_count, (count,))
+        drawn = (self._photo_of(each) for each in (neighbours, any_class, any_class))
+        mixing = torch.rand(count, 1) * recipe.feature_mixing
+        indices, picked, classes, mixing, partner, one, other = map(
+            own_share, (indices, picked, classes, mixing, *drawn)
+        )
+
+        rows = self._read(indices)
+        summaries = rows[:, -2:].flatten(1).float()
+        own_mean = rows[:, : self._salient].mean(1).float()
+
+        def shift(own: Tensor, sample: Tensor) -> Tensor:
+            """Toward a photo of a near class, and by how two photos of some class differ."""
+            return mixing * (sample[partner] - own) + recipe.feature_noise * (
+                sample[one] - sample[other]
+            )
+
+        cells = rows[torch.arange(len(rows))[:, None], picked].to(self._dtype)
+        cells += shift(own_mean, survey.mean_cells)[:, None].to(self._dtype)
+        labels = self._one_hot(classes).lerp(self._one_hot(survey.classes[partner]), mixing)
+        cosines = survey.probe.cosines(summaries + shift(summaries, survey.summaries))
+        return cells, labels.lerp(
+            (recipe.teacher_sharpness * cosines).softmax(1), recipe.teacher_weight
+        )
+
+    def _photo_of(self, classes: Tensor) -> Tensor:
+        return self._starts[classes] + torch.randint(2**30, classes.shape) % self._counts[classes]
+
+    def _one_hot(self, classes: Tensor) -> Tensor:
+        return functional.one_hot(classes, self.class_count).float()
+
+    def _read(self, indices: Tensor) -> Tensor:
+        rows = np.empty((len(indices), *self._row_shape), np.int16)
+        for row, index in zip(rows, indices.tolist(), strict=True):
+            self._file.seek(index * row.nbytes)
+            self._file.readinto(row.data)
+        return torch.from_numpy(rows).view(torch.bfloat16)

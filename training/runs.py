@@ -1,0 +1,73 @@
+"""A run on disk: its record, its weights and its curves."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import safetensors.torch
+from safetensors import SafetensorError
+
+from runtime.storage import whole_folder
+from schemas.base import read_versioned
+from schemas.errors import UserError
+from schemas.run import RUN_FORMAT, RunRecord
+from training.backbone import Backbone
+from training.head import Head
+from training.network import Network
+from training.photos import Photos
+from training.prototree.head import TreeHead
+from training.tesnet.head import TesNetHead
+
+RECORD = "run.json"
+WEIGHTS = "weights.safetensors"
+CURVES = "curves"
+
+
+@dataclass(frozen=True)
+class Run:
+    record: RunRecord
+    network: Network
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        """On the CPU, frozen. It needs no network connection."""
+        if (folder / "model.json").is_file():
+            raise UserError(f"{folder} is a bundle, and this needs the run that `train` wrote.")
+        if not (folder / RECORD).is_file():
+            cause = f"it has no {RECORD}" if folder.is_dir() else "there is no such folder"
+            raise UserError(f"{folder} is not a run: {cause}.")
+        record = read_versioned(folder / RECORD, RunRecord, RUN_FORMAT)
+        recipe, classes = record.recipe, len(record.labels)
+        backbone = Backbone(recipe, download=False)
+        try:
+            weights = safetensors.torch.load_file(folder / WEIGHTS)
+            head: Head
+            if recipe.kind == "tesnet":
+                head = TesNetHead(recipe, backbone.channels, classes)
+            else:
+                words = len(weights.get("head.addon.word_classes", ()))
+                head = TreeHead(
+                    recipe, backbone.channels, classes, weights["head.child_ids"], words
+                )
+            network = Network(backbone, head, classes)
+            network.load_state_dict(weights)
+        except (OSError, SafetensorError, KeyError, RuntimeError) as error:
+            raise UserError(f"{folder / WEIGHTS} is missing or damaged: {error}") from error
+        return cls(record, network.requires_grad_(False).eval())
+
+    def photos(self, data: Path | None = None) -> Photos:
+        """`data` is where DATA is now, if it has moved."""
+        if data is None:
+            return Photos(Path(self.record.data))
+        return Photos(data.parent if data.is_file() else data)
+
+    def save(self, folder: Path, overwrite: bool = False, curves: Path | None = None) -> None:
+        weights = {
+            name: each.cpu().contiguous() for name, each in self.network.state_dict().items()
+        }
+        with whole_folder(folder, RECORD, overwrite) as draft:
+            (draft / WEIGHTS).write_bytes(safetensors.torch.save(weights))
+            (draft / RECORD).write_text(self.record.model_dump_json(indent=1), encoding="utf-8")
+            if curves is not None and curves.is_dir():
+                shutil.copytree(curves, draft / CURVES)
