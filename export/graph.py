@@ -1,0 +1,66 @@
+"""The network as an ONNX file of standard operators."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from schemas.errors import UserError
+from training.backbone import average_window
+from training.network import Network
+
+_OPSET = 20
+
+
+class _Exported(nn.Module):
+    """Also returns the backbone's cells, so that their tensor has a name to cut the graph at."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, image: Tensor) -> dict[str, Tensor]:
+        features, pooled = self.network.backbone(image)
+        cells = average_window(features, self.network.backbone.grid)
+        return {**self.network.read(cells, pooled), "features": features}
+
+
+def write_graph(network: Network, path: Path) -> None:
+    module, size = _Exported(network).eval(), network.backbone.size
+    example = torch.zeros(2, size, size, 3, dtype=torch.uint8)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                module,
+                (example,),
+                input_names=["image"],
+                output_names=list(module(example)),
+                dynamic_shapes={"image": {0: "batch"}},
+                opset_version=_OPSET,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise UserError(f"torch cannot export this backbone to ONNX: {error.__cause__}") from error
+    assert program is not None
+    model = program.model_proto
+    model.graph.output.pop()
+    # The exporter notes each node's source lines, with paths of this machine.
+    graph = model.graph
+    for part in (
+        model,
+        graph,
+        *graph.node,
+        *graph.value_info,
+        *graph.input,
+        *graph.output,
+        *graph.initializer,
+    ):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    if foreign := {node.domain for node in graph.node} - {""}:
+        raise UserError(f"This backbone needs operators outside standard ONNX: {sorted(foreign)}.")
+    onnx.save(model, path)

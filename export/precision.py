@@ -1,0 +1,93 @@
+"""Measuring each precision that this host offers against float32, on real images."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from runtime.bundle import INT8_GRAPH, Bundle
+from runtime.engines import Engine, Outputs
+from runtime.engines.choice import cpu_settings, open_engine
+from runtime.explain import Explainer
+from runtime.host import cpu_name, usable_cpus
+from runtime.images import Pixels
+from runtime.parallel import in_order
+from schemas.reasoning import Reasoning
+from schemas.reply import ConceptsExplanation, ModelRef, Options
+from schemas.sidecar import Agreement, Measurement, Sidecar
+
+MOST_IMAGES = 1000
+_LABELS_KEPT, _BOXES_KEPT, _CONFIDENT = 0.98, 0.9, 0.9
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Images for a measurement. The first `len(truth)` were never trained on."""
+
+    pixels: Sequence[Pixels]
+    truth: list[int]
+
+
+def run_all(engine: Engine, pixels: Sequence[Pixels]) -> Outputs:
+    title = f"Running {engine.name} {engine.precision}"
+    run: Callable[[Pixels], Outputs] = lambda image: engine.run(image[None])  # noqa: E731
+    rows = list(in_order(run, pixels, title))
+    return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+
+
+def measure(bundle: Bundle, sample: Sample, reference: Outputs) -> list[Measurement]:
+    """`reference` is ONNX Runtime's float32 answer to the sample."""
+
+    def measurement(engine: str, precision: str, outputs: Outputs, **check: object) -> Measurement:
+        right = outputs["label"][: len(sample.truth)] == sample.truth
+        fields = {"engine": engine, "precision": precision, "cpu": cpu_name(), "split": "val"}
+        scored = {"accuracy": right.mean() if len(right) else None, "count": len(right)}
+        return Measurement.model_validate(fields | scored | check)
+
+    results = [measurement("onnxruntime", "float32", reference)]
+    for name, precision in cpu_settings():
+        if precision == "bfloat16" or (precision == "int8" and INT8_GRAPH in bundle.sidecar.files):
+            outputs = run_all(open_engine(bundle, (name, precision), usable_cpus()), sample.pixels)
+            kept = agreement(bundle.sidecar, reference, outputs)
+            results.append(
+                measurement(name, precision, outputs, agreement=kept, passed=passes(kept))
+            )
+    return results
+
+
+def passes(kept: Agreement) -> bool:
+    return kept.labels >= _LABELS_KEPT and kept.confident_labels == 1 and kept.boxes >= _BOXES_KEPT
+
+
+def agreement(sidecar: Sidecar, reference: Outputs, lower: Outputs) -> Agreement:
+    ref = ModelRef(name=sidecar.name, kind=sidecar.kind, version=sidecar.version)
+    explainer, options = (
+        Explainer(sidecar, sidecar.calibration, ref, False),
+        Options(alternatives=0),
+    )
+    column = {prototype.id: index for index, prototype in enumerate(sidecar.prototypes)}
+    same = reference["label"] == lower["label"]
+    confident, boxes = np.zeros_like(same), []
+    for index in range(len(same)):
+        row = {name: values[index] for name, values in reference.items()}
+        reply = explainer.explain(row, 1, 1, options)
+        confident[index] = reply.probability >= _CONFIDENT
+        why = reply.explanation
+        shown = (
+            why.evidence
+            if isinstance(why, ConceptsExplanation)
+            else [s for s in why.steps if s.present]
+        )
+        columns = [column[match.prototype.id] for match in shown]
+        boxes += _are_neighbours(sidecar, row["cells"][columns], lower["cells"][index, columns])
+    return Agreement(
+        count=len(same),
+        labels=same.mean(),
+        confident_labels=same[confident].mean() if confident.any() else 1,
+        boxes=np.mean(boxes) if boxes else 1,
+    )
+
+
+def _are_neighbours(model: Reasoning, cells: np.ndarray, others: np.ndarray) -> list[bool]:
+    apart = np.subtract(np.divmod(cells, model.grid.side), np.divmod(others, model.grid.side))
+    return list(np.abs(apart).max(0) <= 1)
