@@ -1,0 +1,91 @@
+"""What every route that takes images does: choose a model, admit, wait, answer."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from pydantic import BaseModel
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from runtime.images import Source
+from runtime.model import Model
+from schemas.errors import ErrorReply, UserError
+from schemas.reply import Options, Reply
+from service import metrics
+from service.workload import Workload
+
+Result = TypeVar("Result")
+
+
+def json_response(body: BaseModel, status: int = 200) -> Response:
+    """Serialised once by pydantic, without FastAPI's second validation."""
+    return Response(body.model_dump_json(), status, media_type="application/json")
+
+
+def workload_of(request: Request) -> Workload:
+    return request.app.state.workload
+
+
+def model_of(request: Request, name: str | None) -> Model:
+    model = workload_of(request).model(name)
+    request.scope["model"] = model.info.name
+    return model
+
+
+@dataclass(frozen=True)
+class Call:
+    request: Request
+    workload: Workload
+    model: Model
+    options: Options
+
+    @classmethod
+    def admit(cls, request: Request, name: str | None, options: Options) -> "Call":
+        """Refuse what can be refused before the body is read."""
+        workload, model = workload_of(request), model_of(request, name)
+        model.explainer.check(options)
+        workload.check_room()
+        return cls(request, workload, model, options)
+
+    def predict(self, source: Source) -> Reply:
+        """Blocks, so it belongs in a job."""
+        return self.workload.predict(self.model, source, self.options)
+
+    async def run(self, job: Callable[[], Result]) -> Result:
+        # An upload holds no place in the queue, so the room is checked again after it.
+        async def admitted() -> Result:
+            self.workload.check_room()
+            return await self.workload.run(self.model, job)
+
+        return await self._while_connected(admitted())
+
+    async def predict_each(self, sources: Sequence[Source]) -> list[Reply | ErrorReply]:
+        self.workload.check_room()
+        # A batch queues only a few images at a time, so that single requests get their turn.
+        turns = asyncio.Semaphore(self.workload.threads + 1)
+
+        async def one(source: Source) -> Reply | ErrorReply:
+            async with turns:
+                try:
+                    return await self.workload.run(self.model, partial(self.predict, source))
+                except UserError as error:
+                    metrics.REFUSALS.labels(error.code).inc()
+                    return error.reply()
+
+        return await self._while_connected(asyncio.gather(*map(one, sources)))
+
+    async def _while_connected(self, work: Awaitable[Result]) -> Result:
+        """Once the body has been read, the only message left to receive is a disconnect."""
+        answer = asyncio.ensure_future(work)
+        left = asyncio.ensure_future(self.request.receive())
+        try:
+            await asyncio.wait((answer, left), return_when=asyncio.FIRST_COMPLETED)
+            if not answer.done():
+                raise ClientDisconnect
+            return answer.result()
+        finally:
+            answer.cancel()
+            left.cancel()

@@ -1,0 +1,48 @@
+"""Starting BentoML's supervisor for `protolens serve`."""
+
+import os
+import socket
+import tempfile
+from pathlib import Path
+
+from schemas.errors import UserError
+from service.settings import Settings
+
+
+def free_address(host: str, port: int) -> str:
+    """The numeric address of `host`, which BentoML needs, once the port is known to be free."""
+    try:
+        choices = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        family, *_, address = min(choices, key=lambda choice: choice[0] != socket.AF_INET)
+        socket.create_server(address[:2], family=family).close()  # type: ignore[arg-type]
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise UserError(
+            f"Cannot listen on {host}:{port}: {cause}. See --host and --port."
+        ) from error
+    return str(address[0])
+
+
+def serve(settings: Settings) -> None:
+    """Serve until a signal stops it."""
+    address = free_address(settings.host, settings.port)
+    # A home of its own, since BentoML wipes its metrics folder at start. As the working folder,
+    # it also keeps the user's own service.py or schemas.py from shadowing ours.
+    with tempfile.TemporaryDirectory(prefix="protolens-") as home:
+        os.environ.update(settings.as_environment(), BENTOML_HOME=home)
+        failure = Path(home, "failure.txt")
+
+        import bentoml
+
+        from service.bento import FAILURE_FILE
+
+        os.environ[FAILURE_FILE] = str(failure)
+        bentoml.serve(
+            "service.bento:Protolens",
+            working_dir=home,
+            host=address,
+            port=settings.port,
+            blocking=True,
+        )
+        if failure.exists():
+            raise UserError(failure.read_text(encoding="utf-8"))

@@ -1,0 +1,73 @@
+"""Prometheus metrics. Every label's values come from a fixed set, never from a request."""
+
+import os
+from pathlib import Path
+
+import psutil
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
+
+from schemas.reply import ModelInfo, Reply
+
+_SECONDS = (0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.25, 0.4, 0.6, 1, 1.5, 2.5, 5, 10)
+
+REQUESTS = Counter("protolens_requests", "Requests answered.", ["route", "model", "status"])
+LATENCY = Histogram(
+    "protolens_request_duration_seconds",
+    "Time from a request's headers to the end of its reply.",
+    ["route", "model", "status"],
+    buckets=_SECONDS,
+)
+STAGES = Histogram(
+    "protolens_stage_duration_seconds",
+    "Time that one image spent in queue, decode, inference or explanation.",
+    ["model", "stage"],
+    buckets=(0.00025, 0.0005, 0.001, 0.0025, *_SECONDS),
+)
+REFUSALS = Counter("protolens_refusals", "Requests and batch items refused.", ["code"])
+QUEUE_DEPTH = Gauge(
+    "protolens_queue_depth", "Images waiting or being worked on.", multiprocess_mode="livesum"
+)
+QUEUE_CAPACITY = Gauge(
+    "protolens_queue_capacity", "Depth at which requests get 429.", multiprocess_mode="livesum"
+)
+LOADED = Gauge(
+    "protolens_model_info",
+    "1 for each loaded model.",
+    ["model", "kind", "version", "engine", "precision"],
+    multiprocess_mode="livemax",
+)
+PREDICTIONS = Counter("protolens_predictions", "Images classified.", ["model", "label"])
+UNFAMILIAR = Counter("protolens_unfamiliar_images", "Images unlike the training photos.", ["model"])
+PROBABILITY = Histogram(
+    "protolens_prediction_probability",
+    "Probability given to the label.",
+    ["model"],
+    buckets=(0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1),
+)
+
+
+def record_loaded(model: ModelInfo) -> None:
+    LOADED.labels(model.name, model.kind, model.version, model.engine, model.precision).set(1)
+    # A series that starts at zero lets rate() see its first event.
+    UNFAMILIAR.labels(model.name)
+    for label in model.labels:
+        PREDICTIONS.labels(model.name, label)
+
+
+def record_prediction(reply: Reply) -> None:
+    PREDICTIONS.labels(reply.model.name, reply.label).inc()
+    PROBABILITY.labels(reply.model.name).observe(reply.probability)
+    if not reply.familiar:
+        UNFAMILIAR.labels(reply.model.name).inc()
+
+
+def exposition() -> bytes:
+    """The sum over all workers, through the folder that BentoML gives them."""
+    for file in Path(os.environ["PROMETHEUS_MULTIPROC_DIR"]).glob("gauge_livesum_*.db"):
+        worker = int(file.stem.rpartition("_")[2])
+        if not psutil.pid_exists(worker):
+            mark_process_dead(worker)
+    registry = CollectorRegistry()
+    MultiProcessCollector(registry)
+    return generate_latest(registry)

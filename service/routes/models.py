@@ -1,0 +1,34 @@
+"""What is loaded, and each model's global explanation."""
+
+from fastapi import APIRouter, Request, Response
+
+from schemas.errors import NotFoundError
+from schemas.reply import ModelDetail, ModelList
+from service.calls import json_response, model_of, workload_of
+
+router = APIRouter()
+
+
+@router.get("/models", response_model=ModelList)
+async def list_models(request: Request) -> Response:
+    """The loaded models, the default first, each with its engine and precision."""
+    models = workload_of(request).models.values()
+    return json_response(ModelList(models=[model.info for model in models]))
+
+
+@router.get("/models/{name}", response_model=ModelDetail)
+def describe_model(request: Request, name: str) -> Response:
+    """Every prototype, and the class weights or the tree."""
+    return json_response(model_of(request, name).detail())
+
+
+@router.get(
+    "/models/{name}/prototypes/{prototype}.jpg",
+    response_class=Response,
+    responses={200: {"content": {"image/jpeg": {}}}},
+)
+def prototype_patch(request: Request, name: str, prototype: int) -> Response:
+    """The piece of a training photo that a prototype is."""
+    if (file := model_of(request, name).bundle.patch(prototype)) is None:
+        raise NotFoundError(f"The bundle has no picture of a prototype {prototype}.")
+    return Response(file.read_bytes(), media_type="image/jpeg")

@@ -1,0 +1,92 @@
+"""The server's settings, from flags or `PROTOLENS_*` variables."""
+
+import difflib
+import math
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
+
+from runtime.host import usable_cpus
+from schemas.base import Record
+from schemas.errors import UserError, describe
+from schemas.sidecar import EngineName, Precision
+
+PREFIX = "PROTOLENS_"
+_READ_BY_TRAINING = {"cache", "cache_gb"}
+# Kubernetes injects these for each Service whose name starts with "protolens".
+_SERVICE_LINK = re.compile(r"(\w+_)?(service_host|service_port(_\w+)?|port_\d+_(tcp|udp|sctp)\w*)")
+_LINK_VALUES = ("tcp://", "udp://", "sctp://")
+# Beyond about this many engine threads, one process's Python work becomes the limit.
+_CORES_PER_WORKER = 8
+
+
+class Settings(Record):
+    bundles: list[Path] = Field(min_length=1)
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=1, le=65535)] = 3000
+    engine: EngineName | None = None
+    precision: Precision | None = None
+    workers: PositiveInt | None = None
+    threads: PositiveInt | None = None
+    max_queue: PositiveInt | None = None
+    upload_timeout: PositiveFloat = 20
+    api_key: Annotated[SecretStr, Field(min_length=1)] | None = None
+    access_log: bool = True
+
+    @field_validator("bundles", mode="before")
+    @classmethod
+    def _split_like_path(cls, value: Any) -> Any:
+        return (
+            [part for part in value.split(os.pathsep) if part] if isinstance(value, str) else value
+        )
+
+    @field_validator("api_key", mode="before")
+    @classmethod
+    def _strip_newline(cls, value: Any) -> Any:
+        """A Secret made from a file ends in a newline, which no header can carry."""
+        return value.strip() if isinstance(value, str) else value
+
+    @property
+    def threads_per_worker(self) -> int:
+        return self.threads or max(1, usable_cpus() // worker_count(self.workers))
+
+    def as_environment(self) -> dict[str, str]:
+        """How the workers, which are separate processes, receive the settings."""
+        values = self.model_dump(exclude_none=True)
+        values["bundles"] = os.pathsep.join(str(path.resolve()) for path in self.bundles)
+        if self.api_key:
+            values["api_key"] = self.api_key.get_secret_value()
+        return {PREFIX + name.upper(): str(value) for name, value in values.items()}
+
+
+def worker_count(asked: int | None) -> int:
+    return asked or math.ceil(usable_cpus() / _CORES_PER_WORKER)
+
+
+def load_settings(**flags: object) -> Settings:
+    """Flags that are not None win over variables."""
+    given = _from_environment() | {name: flag for name, flag in flags.items() if flag is not None}
+    if not given.get("bundles"):
+        raise UserError(f"Name a bundle to serve, as an argument or in {PREFIX}BUNDLES.")
+    try:
+        return Settings.model_validate(given)
+    except ValidationError as error:
+        raise UserError(f"A setting is not valid. {describe(error.errors())}") from None
+
+
+def _from_environment() -> dict[str, object]:
+    values: dict[str, object] = {}
+    for variable, value in os.environ.items():
+        name = variable.removeprefix(PREFIX).lower()
+        injected = _SERVICE_LINK.fullmatch(name) or value.startswith(_LINK_VALUES)
+        if not variable.startswith(PREFIX) or injected or name in _READ_BY_TRAINING:
+            continue
+        if name not in Settings.model_fields:
+            close = difflib.get_close_matches(name, Settings.model_fields, n=1)
+            hint = f" Did you mean {PREFIX}{close[0].upper()}?" if close else ""
+            raise UserError(f"{variable} is not a setting.{hint}")
+        values[name] = value
+    return values
