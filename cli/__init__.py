@@ -1,0 +1,1 @@
+"""The `protolens` command: one module for each subcommand, with heavy imports inside `run`."""

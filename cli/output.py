@@ -1,0 +1,65 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from schemas.run import RunRecord
+    from schemas.sidecar import Measurement
+
+
+def note(*lines: str) -> None:
+    for line in lines:
+        print(printable(line), file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """A name cannot carry an escape sequence to the terminal."""
+    return "".join(each if each >= " " and each != "\x9b" else repr(each)[1:-1] for each in text)
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """The first column is aligned left, the others right. A column without values is left out."""
+    cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
+    columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+    for first, *others in zip(*columns, strict=True):
+        aligned = (cell.rjust(width) for cell, width in zip(others, widths[1:], strict=True))
+        print("  ".join([first.ljust(widths[0]), *aligned]).rstrip())
+
+
+def print_stages(record: "RunRecord") -> None:
+    print(f"{record.kind}, on {len(record.photos('val'))} validation photos, measured in torch:")
+    rows = [
+        (
+            each.stage,
+            percent(each.accuracy),
+            each.prototypes,
+            percent(each.fidelity),
+            f"{each.path_length:.1f}" if each.path_length else "",
+        )
+        for each in record.stages
+    ]
+    probe = ("black-box probe", percent(record.probe_accuracy), "", "", "")
+    print_table(("stage", "accuracy", "prototypes", "fidelity", "path length"), [*rows, probe])
+    print(printable(f"Never predicted: {', '.join(record.never_predicted) or 'none'}"))
+
+
+def print_measurements(measurements: "list[Measurement]") -> None:
+    rows = []
+    for each in measurements:
+        kept = each.agreement
+        shares = (kept.labels, kept.confident_labels, kept.boxes) if kept else (None,) * 3
+        accuracy = f"{percent(each.accuracy)} of {each.count}" if each.count else ""
+        rows.append(
+            (each.precision, accuracy, *map(percent, shares), "yes" if each.passed else "no")
+        )
+    print_table(
+        ("precision", "held-out accuracy", "labels kept", "confident kept", "boxes kept", "usable"),
+        rows,
+    )

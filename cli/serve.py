@@ -1,0 +1,33 @@
+"""Serve bundles over HTTP. Each flag can also be a PROTOLENS_* variable."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from cli import arguments
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "bundles", type=Path, nargs="*", metavar="BUNDLE", help="the first is the default"
+    )
+    arguments.add_address(parser)
+    arguments.add_engine(parser)
+    parser.add_argument("--workers", type=int, help="processes; default: one for each 8 cores")
+    parser.add_argument(
+        "--threads", type=int, help="for each worker; default: its share of the cores"
+    )
+    parser.add_argument(
+        "--max-queue", type=int, help="images that a worker holds before it answers 429"
+    )
+    parser.add_argument(
+        "--upload-timeout", type=float, help="seconds that an upload may stall; default: 20"
+    )
+    parser.add_argument("--no-access-log", dest="access_log", action="store_false", default=None)
+
+
+def run(args: Namespace) -> None:
+    from service.launch import serve
+    from service.settings import Settings, load_settings
+
+    flags = {name: value for name, value in vars(args).items() if name in Settings.model_fields}
+    serve(load_settings(**flags | {"bundles": args.bundles or None}))

@@ -1,0 +1,52 @@
+"""Train an interpretable classifier on labelled photos."""
+
+import os
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cli import arguments
+from cli.output import note, print_stages
+
+if TYPE_CHECKING:
+    from training.data.manifest import Manifest
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_data(parser)
+    arguments.add_recipe(parser)
+    arguments.add_out(parser, "RUN")
+
+
+def run(args: Namespace) -> None:
+    from cli.recipe import recipe_from
+    from runtime.storage import check_free
+    from training.device import process_group, rank
+    from training.pipeline import train
+    from training.runs import RECORD
+
+    recipe = recipe_from(args)
+    check_free(args.out, RECORD, args.overwrite)
+    manifest = read_data(args.data)
+    with process_group():
+        record = train(manifest, recipe, args.out, args.overwrite).record
+        if rank() == 0:
+            print_stages(record)
+            note(f"Wrote {args.out}. Next: protolens export {args.out} --out BUNDLE")
+
+
+def read_data(data: Path) -> "Manifest":
+    from schemas.run import photos_in
+    from training.data.listing import list_photos
+    from training.data.manifest import build_manifest
+    from training.device import pick_device
+
+    manifest = build_manifest(list_photos(data))
+    train, val, test = (len(photos_in(manifest.entries, each)) for each in ("train", "val", "test"))
+    if os.environ.get("RANK", "0") == "0":
+        note(
+            *manifest.notes,
+            f"{len(manifest.labels)} classes; {train} training, {val} validation and {test} test "
+            f"photos. Training on {pick_device().type}.",
+        )
+    return manifest

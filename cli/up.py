@@ -1,0 +1,91 @@
+"""Train both kinds, export and serve them. Without DATA, on the built-in drawn set."""
+
+import hashlib
+import shlex
+import threading
+import time
+from argparse import ArgumentParser, Namespace
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+from cli import arguments
+from cli.output import note, print_measurements, print_stages
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_data(parser, nargs="?")
+    parser.add_argument(
+        "--out", type=Path, default=Path("protolens-out"), help="default: protolens-out"
+    )
+    parser.add_argument("--backbone", metavar="TIMM_NAME", help="default: DINOv2-S with registers")
+    arguments.add_address(parser)
+
+
+def run(args: Namespace) -> None:
+    from service.launch import free_address, serve
+    from service.settings import load_settings
+
+    settings = load_settings(bundles=[args.out], host=args.host, port=args.port)
+    address = free_address(settings.host, settings.port)
+    # In a process of its own, so that torch's memory is gone before serving starts.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        bundles, example = pool.submit(_build, args.data, args.out, args.backbone).result()
+    host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(
+        address, f"[{address}]" if ":" in address else address
+    )
+    url = f"http://{host}:{settings.port}"
+    threading.Thread(
+        target=_announce, args=(url, example, bool(settings.api_key)), daemon=True
+    ).start()
+    serve(settings.model_copy(update={"bundles": bundles}))
+
+
+def _build(data: Path | None, out: Path, backbone: str | None) -> tuple[list[Path], Path]:
+    """The bundles and a photo to try. What an earlier call made from the same photos is reused."""
+    from cli.train import read_data
+    from export.bundling import export_run
+    from training.data.drawn import write_drawn_set
+    from training.device import process_group
+    from training.pipeline import train
+    from training.recipes import load_recipe
+    from training.runs import Run
+
+    if data is None and not (data := out / "drawn" / "images").exists():
+        write_drawn_set(data.parent)
+    manifest = read_data(data)
+    recipes = [load_recipe("fast", kind, backbone=backbone) for kind in arguments.KINDS]
+    job = "".join(each.model_dump_json() for each in (*manifest.entries, *recipes))
+    folder = out / hashlib.sha256(job.encode()).hexdigest()[:8]
+    bundles = []
+    for recipe in recipes:
+        run_folder, bundle = folder / "runs" / recipe.kind, folder / "bundles" / recipe.kind
+        if not run_folder.exists():
+            with process_group():
+                print_stages(train(manifest, recipe, run_folder).record)
+        if not bundle.exists():
+            trained = Run.open(run_folder)
+            print_measurements(
+                export_run(trained, trained.photos(data), bundle, recipe.kind).sidecar.accuracy
+            )
+        bundles.append(bundle)
+    note(f"The runs and bundles are in {folder}.")
+    example = min(manifest.entries, key=lambda entry: ("test", "val", "train").index(entry.split))
+    return bundles, (manifest.root / example.path).resolve()
+
+
+def _announce(url: str, example: Path, needs_key: bool) -> None:
+    import httpx
+
+    while True:
+        try:
+            httpx.get(f"{url}/readyz", timeout=60, trust_env=False).raise_for_status()
+            break
+        except httpx.HTTPError:
+            time.sleep(0.3)
+    key = ' -H "Authorization: Bearer $PROTOLENS_API_KEY"' if needs_key else ""
+    curl = f"curl{key} --data-binary @{shlex.quote(str(example))}"
+    print(
+        f"\nReady. Open {url}/ or try:\n  {curl} {url}/predict\n  {curl} '{url}/predict?model=prototree'",
+        flush=True,
+    )
