@@ -46,6 +46,7 @@ def run(args: Namespace) -> None:
         )
     print(
         f"\nAccuracy {percent(result.accuracy)} on {result.count} photos (split: {result.split}; "
-        f"{result.engine} {result.precision}).\nMean over classes {percent(result.balanced_accuracy)}, "
+        f"{result.engine} {result.precision}).\n"
+        f"Mean over classes {percent(result.balanced_accuracy)}, "
         f"calibration error {result.calibration_error:.3f}, familiar {percent(result.familiar)}."
     )

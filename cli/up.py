@@ -86,6 +86,7 @@ def _announce(url: str, example: Path, needs_key: bool) -> None:
     key = ' -H "Authorization: Bearer $PROTOLENS_API_KEY"' if needs_key else ""
     curl = f"curl{key} --data-binary @{shlex.quote(str(example))}"
     print(
-        f"\nReady. Open {url}/ or try:\n  {curl} {url}/predict\n  {curl} '{url}/predict?model=prototree'",
+        f"\nReady. Open {url}/ or try:\n  {curl} {url}/predict\n"
+        f"  {curl} '{url}/predict?model=prototree'",
         flush=True,
     )

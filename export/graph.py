@@ -6,6 +6,7 @@ from pathlib import Path
 
 import onnx
 import torch
+from onnxscript import optimizer
 from torch import Tensor, nn
 
 from schemas.errors import UserError
@@ -46,6 +47,8 @@ def write_graph(network: Network, path: Path) -> None:
     except torch.onnx.OnnxExporterError as error:
         raise UserError(f"torch cannot export this backbone to ONNX: {error.__cause__}") from error
     assert program is not None
+    # The exporter's own folding stops at small tensors, and would leave products of weights.
+    optimizer.optimize(program.model, input_size_limit=2**26, output_size_limit=2**26)
     model = program.model_proto
     model.graph.output.pop()
     # The exporter notes each node's source lines, with paths of this machine.

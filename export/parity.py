@@ -37,7 +37,8 @@ def check_against_torch(run: Run, engine: Engine, pixels: list[Pixels]) -> None:
         }
         if failed := [name for name, passed in checks.items() if not passed]:
             raise UserError(
-                f"The ONNX graph and torch differ in their {' and '.join(failed)}. No bundle was written."
+                f"The ONNX graph and torch differ in their {' and '.join(failed)}. "
+                "No bundle was written."
             )
 
 

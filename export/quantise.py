@@ -25,7 +25,7 @@ def write_int8(source: Path, target: Path, pixels: list[Pixels]) -> None:
             nncf.Dataset([{"image": image[None]} for image in pixels]),
             model_type=nncf.ModelType.TRANSFORMER if is_transformer else None,
             subset_size=len(pixels),
-            ignored_scope=nncf.IgnoredScope(names=sorted(head), validate=False),
+            ignored_scope=nncf.Scope(names=sorted(head), validate=False),
         )
     onnx.save(quantised, target)
 

@@ -7,6 +7,7 @@ import logging
 import os
 import signal
 from pathlib import Path
+from typing import Any
 
 import bentoml
 
@@ -20,19 +21,32 @@ logger = logging.getLogger("protolens")
 
 # A file in which a worker that cannot start leaves the reason for `protolens serve`.
 FAILURE_FILE = "_PROTOLENS_FAILURE_FILE"
+_PROBES = ("/livez", "/readyz", "/healthz")
+
+
+class _WithoutMiddleware(bentoml.Service[Any]):
+    """BentoML's middleware has no switch that turns all of it off, and the app has its own.
+
+    Its timeout would cut off slow uploads, and holds each request's memory until it expires.
+    Its metrics and access log carry raw paths.
+    """
+
+    def to_asgi(self, is_main: bool = True) -> Any:
+        server: Any = super().to_asgi(is_main)
+        server.user_middleware.clear()
+        # Its router would answer unknown paths in plain text, and `/` with a page of its own.
+        probes = [route for route in server.routes if getattr(route, "path", "") in _PROBES]
+        server.router.routes[:] = probes
+        server.router.default = app
+        return server
 
 
 @bentoml.service(
     name="protolens",
     workers=worker_count(int(os.environ.get(f"{PREFIX}WORKERS", 0))),
-    # BentoML's own metrics and access log carry raw paths; ours carry the route.
     metrics={"enabled": False},
-    logging={"access": {"enabled": False}},
-    # Its timeout would cut off slow uploads, and holds each request's memory until it expires.
-    traffic={"timeout": 0},
+    service_class=_WithoutMiddleware,
 )
-# BentoML hands a FastAPI mount only its known routes; the plain mount gets all other paths.
-@bentoml.asgi_app(app.__call__)
 @bentoml.asgi_app(app)
 class Protolens:
     def __init__(self) -> None:

@@ -155,7 +155,7 @@ class Training:
         return Objective(network, self.recipe.invariance, self.views)
 
     def _spread(self, count: int) -> list[Entry]:
-        """Every class's first photo, and an even sample of all, in an order that no seed changes."""
+        """Every class's first photo, and an even sample of all, whatever the seed."""
         ordered = sorted(self.entries, key=lambda entry: entry.hash)
         firsts = {entry.label: entry for entry in reversed(ordered)}
         return list(dict.fromkeys([*firsts.values(), *ordered[:count]]))

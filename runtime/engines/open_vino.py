@@ -74,9 +74,10 @@ def _split(model: openvino.Model) -> tuple[openvino.Model, openvino.Model]:
         for name in output.names
     }
     cuts = [tensors[name] for name in BACKBONE_OUTPUTS]
+    backbone = openvino.Model(cuts, model.get_parameters()).clone()
     inputs = [opset13.parameter(cut.partial_shape, cut.element_type) for cut in cuts]
     for name, cut, parameter in zip(BACKBONE_OUTPUTS, cuts, inputs, strict=True):
         for reader in cut.get_target_inputs():
             reader.replace_source_output(parameter.output(0))
         parameter.output(0).set_names({name})
-    return openvino.Model(cuts, model.get_parameters()), openvino.Model(model.get_results(), inputs)
+    return backbone, openvino.Model(model.get_results(), inputs)

@@ -1,0 +1,90 @@
+"""Tiny real parts for tests: recipes that need no download, and a server on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from schemas.recipe import Recipe
+from training.data.listing import list_photos
+from training.data.manifest import build_manifest
+from training.pipeline import train
+from training.recipes import load_recipe
+
+KINDS = ("tesnet", "prototree")
+COMMAND = str(Path(sys.executable).with_name("protolens"))
+
+
+def tiny_recipe(kind, name="fast", **changes):
+    """A built-in recipe, shortened, on a small backbone with random weights."""
+    recipe = load_recipe(name, kind).model_dump()
+    for stage in (*recipe["stages"], recipe["anchoring"]):
+        stage["epochs"] = min(stage["epochs"], 3)
+    small = {"backbone": "test_vit", "pretrained": False, "image_size": 160, "dimensions": 32}
+    short = {"batch_size": 32, "least_epoch": 320, "views_per_epoch": 1}
+    return Recipe.model_validate(recipe | small | short | changes)
+
+
+def train_tiny(data, out, recipe):
+    return train(build_manifest(list_photos(data)), recipe, out)
+
+
+def protolens(*arguments, **options):
+    """Run the installed command."""
+    command = [COMMAND, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@dataclass
+class Server:
+    url: str
+    process: subprocess.Popen
+    log: Path
+    client: httpx.Client
+
+
+@contextmanager
+def serving(folder, *arguments, environment=None):
+    """`protolens serve ARGUMENTS`, started in `folder`, once it is ready."""
+    port = free_port()
+    url, log = f"http://127.0.0.1:{port}", folder / f"server-{port}.log"
+    with log.open("w") as file, httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+        process = subprocess.Popen(
+            [COMMAND, "serve", *map(str, arguments), "--port", str(port)],
+            cwd=folder,
+            stdout=file,
+            stderr=file,
+            env=os.environ | (environment or {}),
+        )
+        try:
+            wait_until(lambda: process.poll() is not None or is_ready(url), 120)
+            assert process.poll() is None, log.read_text()
+            yield Server(url, process, log, client)
+        finally:
+            process.terminate()
+            process.wait(60)
+
+
+def is_ready(url):
+    try:
+        return httpx.get(f"{url}/readyz", timeout=2, trust_env=False).is_success
+    except httpx.HTTPError:
+        return False
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.1)
