@@ -17,7 +17,7 @@ _OPSET = 20
 
 
 class _Exported(nn.Module):
-    """Also returns the backbone's cells, so that their tensor has a name to cut the graph at."""
+    """Also returns the backbone's cells, where an engine cuts the graph into its two precisions."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
@@ -50,7 +50,6 @@ def write_graph(network: Network, path: Path) -> None:
     # The exporter's own folding stops at small tensors, and would leave products of weights.
     optimizer.optimize(program.model, input_size_limit=2**26, output_size_limit=2**26)
     model = program.model_proto
-    model.graph.output.pop()
     # The exporter notes each node's source lines, with paths of this machine.
     graph = model.graph
     for part in (

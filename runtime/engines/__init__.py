@@ -13,7 +13,7 @@ Outputs = dict[str, NDArray[Any]]
 # The backbone's results. All that follows them is float32 at every precision.
 BACKBONE_OUTPUTS = ("features", "pooled")
 # Too large to copy out for every image.
-LARGE_OUTPUTS = ("latent", "maps")
+LARGE_OUTPUTS = ("features", "latent", "maps")
 
 
 class Engine(Protocol):
