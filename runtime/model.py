@@ -43,6 +43,7 @@ class Model:
             backbone=sidecar.backbone,
             labels=sidecar.labels,
             accuracy=sidecar.accuracy,
+            sentences=False,
         )
 
     def detail(self) -> ModelDetail:

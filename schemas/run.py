@@ -5,7 +5,8 @@ from typing import Literal
 from pydantic import Field
 
 from schemas.base import Record
-from schemas.reasoning import Reasoning
+from schemas.narrator import NarratorRecord
+from schemas.reasoning import Prototype, Reasoning
 from schemas.recipe import Recipe
 from schemas.sidecar import Split
 
@@ -38,6 +39,8 @@ class RunRecord(Reasoning):
     stages: list[StageFigures]
     probe_accuracy: float = Field(description="A black-box linear probe on the same backbone.")
     never_predicted: list[str]
+    banned: list[Prototype] = Field(default=[], description="Patches that `revise` has removed.")
+    narrator: NarratorRecord | None = None
 
     def photos(self, split: Split) -> list[Entry]:
         return photos_in(self.manifest, split)

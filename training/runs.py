@@ -7,6 +7,7 @@ from typing import Self
 
 import safetensors.torch
 from safetensors import SafetensorError
+from torch import nn
 
 from runtime.storage import whole_folder
 from schemas.base import read_versioned
@@ -28,6 +29,7 @@ CURVES = "curves"
 class Run:
     record: RunRecord
     network: Network
+    narrator: nn.Module | None = None
 
     @classmethod
     def open(cls, folder: Path) -> Self:

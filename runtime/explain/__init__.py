@@ -4,7 +4,7 @@ from runtime.engines import Outputs
 from runtime.explain.concepts import ConceptsReader
 from runtime.explain.matches import Matches, prototype_refs
 from runtime.explain.path import PathReader
-from schemas.errors import NotFoundError
+from schemas.errors import NotFoundError, UserError
 from schemas.reasoning import Reasoning, Tree
 from schemas.reply import ImageSize, ModelRef, Options, Reply
 from schemas.sidecar import Calibration
@@ -25,6 +25,11 @@ class Explainer:
     def check(self, options: Options) -> None:
         if options.contrast is not None and options.contrast not in self._model.labels:
             raise NotFoundError(f"The model has no label {options.contrast!r} to contrast with.")
+        if options.sentence:
+            raise UserError(
+                f"The model {self._ref.name} has no sentence generator. Add one with "
+                "`protolens narrate RUN --captions FILE --out RUN2`, then export RUN2."
+            )
 
     def explain(self, outputs: Outputs, width: int, height: int, options: Options) -> Reply:
         """`outputs` has no batch axis, and holds `maps` if the options ask for heat maps."""
