@@ -27,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--heatmaps", action="store_true", help="add each match's heat map")
     parser.add_argument("--contrast", metavar="LABEL", help="say why this label was not chosen")
+    parser.add_argument("--sentence", action="store_true", help="add a generated sentence")
     parser.add_argument("--json", action="store_true", help="JSON Lines on a terminal too")
 
 
