@@ -36,7 +36,9 @@ def run(args: Namespace) -> None:
     )
     url = f"http://{host}:{settings.port}"
     threading.Thread(
-        target=_announce, args=(url, example, bool(settings.api_key)), daemon=True
+        target=_announce,
+        args=(url, example, bool(settings.api_key), args.data is None),
+        daemon=True,
     ).start()
     serve(settings.model_copy(update={"bundles": bundles}))
 
@@ -45,14 +47,19 @@ def _build(data: Path | None, out: Path, backbone: str | None) -> tuple[list[Pat
     """The bundles and a photo to try. What an earlier call made from the same photos is reused."""
     from cli.train import read_data
     from export.bundling import export_run
-    from training.data.drawn import write_drawn_set
+    from training.data.drawn import MARKER, write_drawn_set
     from training.device import process_group
     from training.pipeline import train
     from training.recipes import load_recipe
-    from training.runs import Run
+    from training.runs import CURVES, Run
+    from training.sentences.captions import read_captions
+    from training.sentences.pipeline import narrate
 
-    if data is None and not (data := out / "drawn" / "images").exists():
-        write_drawn_set(data.parent)
+    captions = None
+    if data is None:
+        data, captions = out / "drawn" / "images", out / "drawn" / MARKER
+        if not data.exists():
+            write_drawn_set(data.parent)
     manifest = read_data(data)
     recipes = [load_recipe("fast", kind, backbone=backbone) for kind in arguments.KINDS]
     job = "".join(each.model_dump_json() for each in (*manifest.entries, *recipes))
@@ -65,6 +72,11 @@ def _build(data: Path | None, out: Path, backbone: str | None) -> tuple[list[Pat
                 print_stages(train(manifest, recipe, run_folder).record)
         if not bundle.exists():
             trained = Run.open(run_folder)
+            if captions is not None and trained.narrator is None:
+                with process_group():
+                    table = read_captions(captions, trained.record)
+                    trained = narrate(trained, trained.photos(data), table)
+                trained.save(run_folder, overwrite=True, curves=run_folder / CURVES)
             print_measurements(
                 export_run(trained, trained.photos(data), bundle, recipe.kind).sidecar.accuracy
             )
@@ -74,7 +86,7 @@ def _build(data: Path | None, out: Path, backbone: str | None) -> tuple[list[Pat
     return bundles, (manifest.root / example.path).resolve()
 
 
-def _announce(url: str, example: Path, needs_key: bool) -> None:
+def _announce(url: str, example: Path, needs_key: bool, has_sentences: bool) -> None:
     import httpx
 
     while True:
@@ -85,8 +97,8 @@ def _announce(url: str, example: Path, needs_key: bool) -> None:
             time.sleep(0.3)
     key = ' -H "Authorization: Bearer $PROTOLENS_API_KEY"' if needs_key else ""
     curl = f"curl{key} --data-binary @{shlex.quote(str(example))}"
+    options = "model=prototree" + "&sentence=true" * has_sentences
     print(
-        f"\nReady. Open {url}/ or try:\n  {curl} {url}/predict\n"
-        f"  {curl} '{url}/predict?model=prototree'",
+        f"\nReady. Open {url}/ or try:\n  {curl} {url}/predict\n  {curl} '{url}/predict?{options}'",
         flush=True,
     )

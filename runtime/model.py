@@ -9,6 +9,7 @@ from runtime.engines.choice import choose_engine
 from runtime.explain import Explainer
 from runtime.host import usable_cpus
 from runtime.images import Photo, Source, decode
+from runtime.sentences import Narrator, has_narrator
 from schemas.reply import ModelDetail, ModelInfo, ModelRef, Options, Reply
 from schemas.sidecar import EngineName, Precision
 
@@ -35,7 +36,8 @@ class Model:
         self._batcher = Batcher(self.engine)
         ref = ModelRef(name=sidecar.name, kind=sidecar.kind, version=sidecar.version)
         pictures = self.bundle.patch(sidecar.prototypes[0].id) is not None
-        self.explainer = Explainer(sidecar, sidecar.calibration, ref, pictures)
+        narrator = Narrator(folder, sidecar) if has_narrator(sidecar.files) else None
+        self.explainer = Explainer(sidecar, sidecar.calibration, ref, pictures, narrator)
         self.info = ModelInfo(
             **dict(ref),
             engine=self.engine.name,
@@ -43,7 +45,7 @@ class Model:
             backbone=sidecar.backbone,
             labels=sidecar.labels,
             accuracy=sidecar.accuracy,
-            sentences=False,
+            sentences=narrator is not None,
         )
 
     def detail(self) -> ModelDetail:
@@ -56,11 +58,13 @@ class Model:
         )
 
     def infer(self, photo: Photo, options: Options = DEFAULT_OPTIONS) -> Outputs:
-        return self._batcher.run(photo.pixels, ("maps",) if options.heatmaps else ())
+        wanted = {"maps": options.heatmaps, "features": options.sentence}
+        return self._batcher.run(photo.pixels, [name for name, asked in wanted.items() if asked])
 
     def explain(self, outputs: Outputs, photo: Photo, options: Options = DEFAULT_OPTIONS) -> Reply:
         return self.explainer.explain(outputs, photo.width, photo.height, options)
 
     def predict(self, source: Source, options: Options = DEFAULT_OPTIONS) -> Reply:
+        self.explainer.check(options)
         photo = decode(source, self.size)
         return self.explain(self.infer(photo, options), photo, options)

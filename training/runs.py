@@ -18,10 +18,12 @@ from training.head import Head
 from training.network import Network
 from training.photos import Photos
 from training.prototree.head import TreeHead
+from training.sentences.generator import Generator
 from training.tesnet.head import TesNetHead
 
 RECORD = "run.json"
 WEIGHTS = "weights.safetensors"
+NARRATOR_WEIGHTS = "narrator.safetensors"
 CURVES = "curves"
 
 
@@ -29,7 +31,7 @@ CURVES = "curves"
 class Run:
     record: RunRecord
     network: Network
-    narrator: nn.Module | None = None
+    narrator: Generator | None = None
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -56,7 +58,8 @@ class Run:
             network.load_state_dict(weights)
         except (OSError, SafetensorError, KeyError, RuntimeError) as error:
             raise UserError(f"{folder / WEIGHTS} is missing or damaged: {error}") from error
-        return cls(record, network.requires_grad_(False).eval())
+        narrator = _open_narrator(folder / NARRATOR_WEIGHTS, record, backbone.channels)
+        return cls(record, network.requires_grad_(False).eval(), narrator)
 
     def photos(self, data: Path | None = None) -> Photos:
         """`data` is where DATA is now, if it has moved."""
@@ -65,11 +68,28 @@ class Run:
         return Photos(data.parent if data.is_file() else data)
 
     def save(self, folder: Path, overwrite: bool = False, curves: Path | None = None) -> None:
-        weights = {
-            name: each.cpu().contiguous() for name, each in self.network.state_dict().items()
-        }
+        assert (self.narrator is None) == (self.record.narrator is None)
         with whole_folder(folder, RECORD, overwrite) as draft:
-            (draft / WEIGHTS).write_bytes(safetensors.torch.save(weights))
+            (draft / WEIGHTS).write_bytes(_weights(self.network))
+            if self.narrator is not None:
+                (draft / NARRATOR_WEIGHTS).write_bytes(_weights(self.narrator))
             (draft / RECORD).write_text(self.record.model_dump_json(indent=1), encoding="utf-8")
             if curves is not None and curves.is_dir():
                 shutil.copytree(curves, draft / CURVES)
+
+
+def _weights(module: nn.Module) -> bytes:
+    return safetensors.torch.save(
+        {name: each.cpu().contiguous() for name, each in module.state_dict().items()}
+    )
+
+
+def _open_narrator(path: Path, record: RunRecord, channels: int) -> Generator | None:
+    if (narrator := record.narrator) is None:
+        return None
+    generator = Generator(narrator.settings, channels, len(record.labels), len(narrator.words))
+    try:
+        generator.load_state_dict(safetensors.torch.load_file(path))
+    except (OSError, SafetensorError, RuntimeError) as error:
+        raise UserError(f"{path} is missing or damaged: {error}") from error
+    return generator.requires_grad_(False).eval()

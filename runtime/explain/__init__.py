@@ -4,6 +4,7 @@ from runtime.engines import Outputs
 from runtime.explain.concepts import ConceptsReader
 from runtime.explain.matches import Matches, prototype_refs
 from runtime.explain.path import PathReader
+from runtime.sentences import Narrator
 from schemas.errors import NotFoundError, UserError
 from schemas.reasoning import Reasoning, Tree
 from schemas.reply import ImageSize, ModelRef, Options, Reply
@@ -12,9 +13,15 @@ from schemas.sidecar import Calibration
 
 class Explainer:
     def __init__(
-        self, model: Reasoning, calibration: Calibration, ref: ModelRef, pictures: bool
+        self,
+        model: Reasoning,
+        calibration: Calibration,
+        ref: ModelRef,
+        pictures: bool,
+        narrator: Narrator | None = None,
     ) -> None:
         self._model, self._calibration, self._ref = model, calibration, ref
+        self._narrator = narrator
         self._prototypes = prototype_refs(model, ref.name, pictures)
         self._reader = (
             PathReader(model, model.decision, calibration)
@@ -25,20 +32,21 @@ class Explainer:
     def check(self, options: Options) -> None:
         if options.contrast is not None and options.contrast not in self._model.labels:
             raise NotFoundError(f"The model has no label {options.contrast!r} to contrast with.")
-        if options.sentence:
+        if options.sentence and self._narrator is None:
             raise UserError(
                 f"The model {self._ref.name} has no sentence generator. Add one with "
                 "`protolens narrate RUN --captions FILE --out RUN2`, then export RUN2."
             )
 
     def explain(self, outputs: Outputs, width: int, height: int, options: Options) -> Reply:
-        """`outputs` has no batch axis, and holds `maps` if the options ask for heat maps."""
+        """`outputs` has no batch axis, and holds `maps` and `features` if the options need them."""
         self.check(options)
         size = ImageSize(width=width, height=height)
         matches = Matches(outputs, self._prototypes, self._model.grid, size, options.heatmaps)
         reading = self._reader.read(outputs, matches, options)
         familiar = bool(outputs["familiarity"] >= self._calibration.familiar_above)
         caution = "" if familiar else "The image is unlike the training photos, but at best: "
+        narrator = self._narrator if options.sentence else None
         return Reply(
             model=self._ref,
             label=self._model.labels[outputs["label"]],
@@ -49,4 +57,5 @@ class Explainer:
             summary=caution + reading.summary,
             explanation=reading.explanation,
             contrast=reading.contrast,
+            sentence=narrator.sentence(outputs) if narrator else None,
         )

@@ -1,0 +1,116 @@
+"""The sentence generator as two small ONNX graphs: one looks at an image, one adds a word."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+
+from runtime.engines import Engine
+from runtime.images import Pixels
+from runtime.matched import MatchedCells
+from runtime.sentences import LOOK_GRAPH, STEP_GRAPH, WORDS, Narrator
+from schemas.errors import UserError
+from schemas.narrator import END, LONGEST_SENTENCE, Wording
+from schemas.reasoning import Grid
+from training.backbone import average_window
+from training.runs import Run
+from training.sentences.detectors import regions
+from training.sentences.generator import Generator
+from training.sentences.views import matched_patches
+
+_CHECKED_IMAGES = 16
+_TIE = 1e-3
+
+
+class _Look(nn.Module):
+    def __init__(self, generator: Generator, grid: Grid) -> None:
+        super().__init__()
+        self.generator, self.grid = generator, grid
+
+    def forward(self, features: Tensor, pooled: Tensor, label: Tensor, matched: Tensor) -> Tensor:
+        cells = average_window(features, self.grid)
+        seen = pooled, matched_patches(cells, matched), regions(cells, self.grid)
+        return self.generator.context(self.generator.describe(*seen), label)
+
+
+class _Step(nn.Module):
+    """`history` holds the latest tokens, the newest last. `may_end` speaks of it as it came."""
+
+    def __init__(self, generator: Generator) -> None:
+        super().__init__()
+        self.generator = generator
+
+    def forward(self, context: Tensor, state: Tensor, history: Tensor) -> tuple[Tensor, ...]:
+        logits, state = self.generator.advance(context, state, history[:, -1])
+        token = self.generator.choose(logits, history)
+        may_end = self.generator.follows[history[:, -1]][:, END]
+        return state, torch.cat([history[:, 1:], token[:, None]], 1), may_end
+
+
+def write_narrator(run: Run, engine: Engine, pixels: list[Pixels], folder: Path) -> None:
+    """Write the run's generator, if it has one, and check it against torch on `pixels`."""
+    if run.narrator is None or run.record.narrator is None:
+        return
+    generator, look = run.narrator, _Look(run.narrator, run.record.grid).eval()
+    matched, images = MatchedCells(run.record), []
+    for image in pixels[:_CHECKED_IMAGES]:
+        batch = engine.run(image[None], ["features"])
+        outputs = {name: values[0] for name, values in batch.items()}
+        batch["matched"] = matched.shares(outputs)[None]
+        names = "features", "pooled", "label", "matched"
+        images.append((outputs, {name: torch.from_numpy(batch[name]) for name in names}))
+
+    example = images[0][1]
+    start = {
+        "context": look(**example),
+        "state": torch.zeros(4, 1, generator.settings.width),
+        "history": torch.full((1, LONGEST_SENTENCE), END),
+    }
+    (folder / WORDS).parent.mkdir()
+    words = Wording(words=run.record.narrator.words)
+    (folder / WORDS).write_text(words.model_dump_json(), encoding="utf-8")
+    _write(look, example, ["context"], folder / LOOK_GRAPH)
+    results = ["next_state", "next_history", "may_end"]
+    _write(_Step(generator).eval(), start, results, folder / STEP_GRAPH)
+
+    narrator = Narrator(folder, run.record)
+    for outputs, inputs in images:
+        context, found = look(**inputs), narrator.context(outputs)
+        close = np.allclose(found, context.numpy(), atol=_TIE)
+        if not close or not _is_greedy(generator, context, narrator.tokens(found)):
+            raise UserError(
+                "The sentence generator's ONNX graphs and torch differ. No bundle was written."
+            )
+
+
+def _write(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], path: Path) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            module, kwargs=inputs, output_names=outputs, opset_version=20, verbose=False
+        )
+    assert program is not None
+    model = program.model_proto
+    graph = model.graph
+    # The exporter notes each node's source lines, with paths of this machine.
+    values = *graph.value_info, *graph.input, *graph.output, *graph.initializer
+    for part in (model, graph, *graph.node, *values):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    onnx.save(model, path)
+
+
+def _is_greedy(generator: Generator, context: Tensor, tokens: list[int]) -> bool:
+    """Whether `tokens` are torch's sentence. Only a tie may fall the other way."""
+    expected = generator.write(context)[0].tolist()
+    if len(expected) == LONGEST_SENTENCE:  # It may have run on, and been cut.
+        expected = [*expected[: len(tokens)], END]
+    pairs = enumerate(zip([*tokens, END], expected, strict=False))
+    at, choices = next(((at, pair) for at, pair in pairs if pair[0] != pair[1]), (0, None))
+    if choices is None:
+        return True
+    forks = torch.tensor([[*tokens[:at], choice] for choice in choices])
+    one, other = generator.log_likelihoods(forks, context.expand(2, -1))
+    return bool(abs(one - other) <= _TIE)

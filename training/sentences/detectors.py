@@ -1,0 +1,45 @@
+"""Word detectors, which tell the generator what this photo shows and its class need not.
+
+Each is linear in one region's feature, and learns from the captions alone which photos have
+some region that deserves its word.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from schemas.reasoning import Grid
+
+MOST_DETECTORS = 256
+
+
+def regions(cells: Tensor, grid: Grid) -> Tensor:
+    """[N, R, C] of window-averaged cells [N, U, C]: as few as still cover the image."""
+    stride = (grid.window + 1) // 2
+    square = cells.unflatten(1, (grid.side, grid.side))
+    return square[:, stride // 2 :: stride, stride // 2 :: stride].flatten(1, 2)
+
+
+class WordDetectors(nn.Module):
+    centre: Tensor
+    whiten: Tensor
+
+    def __init__(self, channels: int, words: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(channels))
+        self.register_buffer("whiten", torch.eye(channels))
+        self.weight = nn.Parameter(torch.zeros(channels, words))
+        self.bias = nn.Parameter(torch.zeros(words))
+
+    def forward(self, regions: Tensor) -> Tensor:
+        """Logits [N, W] that a caption holds each word: a soft maximum over regions [N, R, C]."""
+        scores = (regions - self.centre) @ (self.whiten @ self.weight)
+        return scores.float().logsumexp(1) + self.bias
+
+    @torch.no_grad()
+    def start(self, sample: Tensor, shares: Tensor) -> None:
+        """Whiten, in part, for regions like `sample` [N, R, C], and start at the words' shares."""
+        cells = sample.flatten(0, 1).double()
+        values, axes = torch.linalg.eigh(cells.T.cov(correction=0))
+        self.centre.copy_(cells.mean(0))
+        self.whiten.copy_(axes * (values + values.mean() + 1e-12).rsqrt())
+        self.bias.copy_(shares.logit(1e-3) - torch.tensor(sample.shape[1]).log())

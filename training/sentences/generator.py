@@ -1,0 +1,113 @@
+"""The two-layer LSTM. The first layer sees words only; image and class enter the second."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from schemas.narrator import END, LONGEST_SENTENCE, NarratorSettings
+from training.sentences.detectors import MOST_DETECTORS, WordDetectors
+from training.sentences.vocabulary import previous_tokens
+
+_WORD_DROPOUT, _FEATURE_DROPOUT = 0.1, 0.5
+# Taken from a logit. Unlike infinity, it leaves a choice when every word breaks a rule.
+_FORBIDDEN = 1e4
+
+
+class Generator(nn.Module):
+    follows: Tensor  # [V, V]: the word pairs that a sentence may use
+    centre: Tensor  # [2 C + W], as is `spread`: of the training photos' descriptions
+    spread: Tensor
+
+    def __init__(self, settings: NarratorSettings, channels: int, classes: int, words: int) -> None:
+        super().__init__()
+        self.settings, self.channels = settings, channels
+        width, detected = settings.width, min(words, MOST_DETECTORS)
+        self.detectors = WordDetectors(channels, detected)
+        self.image = nn.Linear(2 * channels + detected, width // 2)
+        self.classes = nn.Embedding(classes, width // 4)
+        nn.init.normal_(self.classes.weight, std=0.1)
+        self.embed = nn.Embedding(words, width // 2)
+        self.first = nn.LSTM(width // 2, width, batch_first=True)
+        self.second = nn.LSTM(width + width // 2 + width // 4, width, batch_first=True)
+        self.output = nn.Linear(width, words)
+        self.register_buffer("follows", torch.ones(words, words, dtype=torch.bool))
+        self.register_buffer("centre", torch.zeros(2 * channels + detected))
+        self.register_buffer("spread", torch.ones(2 * channels + detected))
+
+    def describe(self, pooled: Tensor, patches: Tensor, regions: Tensor) -> Tensor:
+        """[N, 2 C + W]: all that is seen of an image. The sentence losses do not change it."""
+        return torch.cat([pooled, patches, self.detectors(regions).sigmoid()], 1)
+
+    def context(self, description: Tensor, label: Tensor) -> Tensor:
+        """The paper's [v, e_c]."""
+        settings = self.settings
+        pooled, patches, words = ((description - self.centre) / self.spread).split(
+            [self.channels, self.channels, len(self.detectors.bias)], 1
+        )
+        seen = [
+            functional.dropout(pooled, _FEATURE_DROPOUT, self.training),
+            functional.dropout(patches, _FEATURE_DROPOUT, self.training) * settings.sees_patches,
+            words * settings.sees_words,
+        ]
+        image = self.image(torch.cat(seen, 1) * settings.sees_image).tanh()
+        return torch.cat([image.float(), self.classes(label) * settings.sees_class], 1)
+
+    def log_likelihoods(self, tokens: Tensor, context: Tensor) -> Tensor:
+        """[N]: sum over t of log p(w_t | w_<t, f, c) for `tokens` [N, T], up to the first END."""
+        previous = previous_tokens(tokens)
+        first = self.first(self._thinned(self.embed(previous)))[0]
+        steady = context[:, None].expand(-1, tokens.shape[1], -1).to(first.dtype)
+        second = self._thinned(self.second(torch.cat([first, steady], 2))[0])
+        live = previous != END
+        live[:, 0] = True
+        terms = -functional.cross_entropy(self.output(second[live]), tokens[live], reduction="none")
+        return terms.new_zeros(tokens.shape).masked_scatter(live, terms).sum(1)
+
+    def advance(self, context: Tensor, state: Tensor, token: Tensor) -> tuple[Tensor, Tensor]:
+        """The next word's logits [N, V], and both layers' h and c [4, N, H]."""
+        first = _lstm_step(self.first, self.embed(token), state[0], state[1])
+        second = _lstm_step(self.second, torch.cat([first[0], context], 1), state[2], state[3])
+        return self.output(second[0]).float(), torch.stack([*first, *second])
+
+    def choose(self, logits: Tensor, history: Tensor) -> Tensor:
+        """[N]: the likeliest token that may follow `history` [N, T] and repeats no three words."""
+        again = (history[:, :-2] == history[:, -2:-1]) & (history[:, 1:-1] == history[:, -1:])
+        again &= history[:, 2:] != END
+        repeats = torch.zeros_like(logits).scatter_add(1, history[:, 2:], again.float())
+        return (logits - _FORBIDDEN * (repeats + 2 * (~self.follows[history[:, -1]]))).argmax(1)
+
+    @torch.no_grad()
+    def write(self, context: Tensor, sample: bool = False, most: int = LONGEST_SENTENCE) -> Tensor:
+        """Tokens [N, T], padded with END: the greedy sentences, or draws from p(. | f, c)."""
+        history = torch.full((len(context), LONGEST_SENTENCE + most), END)
+        state = context.new_zeros(4, len(context), self.settings.width)
+        live = torch.arange(len(context))
+        for at in range(LONGEST_SENTENCE, LONGEST_SENTENCE + most):
+            logits, state = self.advance(context[live], state, history[live, at - 1])
+            tokens = _draw(logits) if sample else self.choose(logits, history[live, :at])
+            history[live, at] = tokens
+            live, state = live[tokens != END], state[:, tokens != END]
+            if not len(live):
+                break
+        return history[:, LONGEST_SENTENCE : at + 1]
+
+    def _thinned(self, steps: Tensor) -> Tensor:
+        """Dropout with one mask for a whole sentence [N, T, D], which costs next to nothing."""
+        return steps * functional.dropout(
+            torch.ones_like(steps[:, :1]), _WORD_DROPOUT, self.training
+        )
+
+
+def _lstm_step(layer: nn.LSTM, inputs: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+    input_weight, state_weight, input_bias, state_bias = layer.parameters()
+    gates = functional.linear(inputs, input_weight, input_bias).float()
+    gates = gates + functional.linear(h, state_weight, state_bias)
+    admit, forget, candidate, emit = gates.chunk(4, 1)
+    c = forget.sigmoid() * c + admit.sigmoid() * candidate.tanh()
+    return emit.sigmoid() * c.tanh(), c
+
+
+def _draw(logits: Tensor) -> Tensor:
+    """As `torch.multinomial`, in a tenth of the time."""
+    below = logits.softmax(1).cumsum(1)[:, :-1].contiguous()
+    return torch.searchsorted(below, torch.rand(len(logits), 1))[:, 0]
