@@ -10,6 +10,7 @@ from cli import arguments
 from cli.output import note, percent, print_table, printable
 
 if TYPE_CHECKING:
+    from runtime.model import Model
     from schemas.reply import Reply
 
 
@@ -29,9 +30,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--contrast", metavar="LABEL", help="say why this label was not chosen")
     parser.add_argument("--sentence", action="store_true", help="add a generated sentence")
     parser.add_argument("--json", action="store_true", help="JSON Lines on a terminal too")
+    parser.add_argument("--render", type=Path, metavar="DIR", help="draw each explanation as a PNG")
+    parser.add_argument("--overwrite", action="store_true", help="replace existing PNGs in DIR")
 
 
 def run(args: Namespace) -> int:
+    from cli.rendering import picture_paths
     from runtime.images import read_file
     from runtime.model import Model
     from runtime.parallel import in_order
@@ -44,27 +48,47 @@ def run(args: Namespace) -> int:
     ]
     if not files:
         raise UserError(f"There are no images in {', '.join(map(str, args.images))}.")
+    pictures: list[Path | None] = [None] * len(files)
+    if args.render:
+        pictures = [*picture_paths(files, args.images, args.render, args.overwrite)]
     model = Model(args.bundle, args.engine, args.precision)
     options = Options(**{name: getattr(args, name) for name in Options.model_fields})
     model.explainer.check(options)
 
-    def answer(file: Path) -> Reply | ErrorReply:
+    def answer(job: tuple[Path, Path | None]) -> Reply | ErrorReply:
+        file, picture = job
         try:
-            return model.predict(read_file(file), options)
+            reply = model.predict(data := read_file(file), options)
         except UserError as error:
             return error.reply()
+        if picture:
+            _draw(reply, data, model, picture)
+        return reply
 
     on_screen, failed = sys.stdout.isatty(), False
-    replies = in_order(answer, files, None if on_screen else "Predicting", model.threads)
-    for file, reply in zip(files, replies, strict=True):
+    jobs = list(zip(files, pictures, strict=True))
+    replies = in_order(answer, jobs, None if on_screen else "Predicting", model.threads)
+    for (file, picture), reply in zip(jobs, replies, strict=True):
+        drawn = {"render": str(picture)} if picture and isinstance(reply, Reply) else {}
         if isinstance(reply, ErrorReply):
             failed = True
             note(f"{file}: {reply.error.message}")
         if args.json or not on_screen:
-            print(json.dumps({"file": str(file), **reply.model_dump()}))
+            print(json.dumps({"file": str(file), **drawn, **reply.model_dump()}))
         elif isinstance(reply, Reply):
             _show(file, reply, in_full=len(files) == 1)
+    if args.render and args.render.is_dir():
+        note(f"The pictures are in {args.render}.")
     return int(failed)
+
+
+def _draw(reply: "Reply", data: bytes, model: "Model", path: Path) -> None:
+    from runtime.images import open_upright
+    from runtime.render import PHOTO_SIDE, render
+    from runtime.storage import whole_file
+
+    with whole_file(path) as draft:
+        draft.write_bytes(render(reply, open_upright(data, PHOTO_SIDE), model.bundle))
 
 
 def _show(file: Path, reply: "Reply", in_full: bool) -> None:
@@ -72,6 +96,8 @@ def _show(file: Path, reply: "Reply", in_full: bool) -> None:
 
     unfamiliar = "" if reply.familiar else ", unfamiliar image"
     print(printable(f"{file}: {reply.label} ({percent(reply.probability)}{unfamiliar})"))
+    if reply.sentence:
+        print(printable(f"Generated, and may be wrong: {reply.sentence}"))
     if not in_full:
         return
     print(printable(reply.summary))

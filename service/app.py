@@ -5,7 +5,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from service import failures, metrics
 from service.gate import Gate
-from service.routes import kserve, models, predict
+from service.routes import kserve, models, page, pictures, predict
 
 app = FastAPI(
     title="Protolens",
@@ -19,7 +19,7 @@ app = FastAPI(
 )
 app.add_middleware(Gate)
 failures.add_handlers(app)
-for family in (predict, models, kserve):
+for family in (predict, pictures, models, kserve, page):
     app.include_router(family.router)
 
 

@@ -1,0 +1,59 @@
+"""The global explanation of a run, as one HTML file that needs no other."""
+
+import base64
+import hashlib
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from audit.report.gallery import cut_all
+from audit.report.held_out import examine
+from audit.report.nearest import nearest_patches
+from audit.report.views import classes_below, make_cards, make_case
+from runtime.explain.matches import describe
+from schemas.reasoning import Tree
+from training.features import FeatureStore
+from training.photos import Photos
+from training.runs import Run
+
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+def build_report(run: Run, photos: Photos, title: str) -> str:
+    record, store = run.record, FeatureStore(run.network.backbone, photos)
+    store.fill(record.photos("train") + record.photos("val"))
+    held_out = examine(run, store)
+    cards = make_cards(record, nearest_patches(run, store))
+    cases = [make_case(mistake, cards) for mistake in held_out.mistakes]
+    cuts = [cut for each in (*cards.values(), *cases) for cut in each.cuts()]  # type: ignore[attr-defined]
+    if is_tree := isinstance(record.decision, Tree):
+        # A question's patch is shown again on its folded line.
+        cuts += [card.patch for card in cards.values()]
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"percent": "{:.1%}".format, "fixed": "{:.2f}".format}
+    environment.globals |= {
+        "pictures": cut_all(cuts, photos, record.manifest),
+        "describe": describe,
+    }
+    style, script = ((_TEMPLATES / name).read_text("utf-8") for name in ("report.css", "report.js"))
+    return environment.get_template("report.html").render(
+        title=title,
+        record=record,
+        held_out=held_out,
+        cards=cards,
+        cases=cases,
+        is_tree=is_tree,
+        below=classes_below(record.decision) if isinstance(record.decision, Tree) else {},
+        class_figures={each.label: each for each in held_out.figures.classes},
+        style=Markup(style),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )

@@ -1,0 +1,87 @@
+"""The report's pictures, as data URIs within a budget of bytes."""
+
+import base64
+import io
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from PIL import Image
+
+from runtime.images import open_upright
+from runtime.parallel import in_order
+from schemas.reasoning import Box
+from schemas.run import Entry
+from training.photos import Photos
+
+PHOTO_SIDE, PATCH_SIDE = 400, 128
+# Base64 adds a third, and the markup a few megabytes, which leaves the file under 30 MB.
+BUDGET = 17_000_000
+_BYTES_PER_PIXEL = 0.2
+_QUALITIES = (75, 60, 40, 20, 5)
+
+# [left, top, right, bottom] in shares of a photo.
+Region = tuple[float, float, float, float]
+
+
+class Cut(NamedTuple):
+    photo: str  # its hash
+    region: Region | None = None  # None for all of it
+
+    @property
+    def side(self) -> int:
+        return PATCH_SIDE if self.region else PHOTO_SIDE
+
+
+class Picture(NamedTuple):
+    uri: str
+    width: int
+    height: int
+
+
+def region_of(box: Box, width: int, height: int) -> Region:
+    return box[0] / width, box[1] / height, box[2] / width, box[3] / height
+
+
+def cut_all(
+    cuts: Iterable[Cut], photos: Photos, manifest: list[Entry], budget: int = BUDGET
+) -> dict[Cut, Picture]:
+    """Each photo is decoded once. The more pictures there are, the smaller each is.
+
+    A cut that is shown twice must be given twice: each showing holds its own copy.
+    """
+    by_photo, pixels = defaultdict(set), 0
+    for cut in cuts:
+        by_photo[cut.photo].add(cut)
+        pixels += cut.side**2
+    scale = min(1.0, math.sqrt(budget / _BYTES_PER_PIXEL / pixels))
+    entries = {entry.hash: entry for entry in manifest if not entry.copy_of}
+
+    def cut_from(photo: str) -> dict[Cut, Picture]:
+        picture = open_upright(photos.read(entries[photo]), PHOTO_SIDE)
+        return {
+            cut: _encode(_crop(picture, cut), cut.side * scale, budget * cut.side**2 / pixels)
+            for cut in by_photo[photo]
+        }
+
+    done = in_order(cut_from, list(by_photo), "Cutting pictures")
+    return {cut: picture for some in done for cut, picture in some.items()}
+
+
+def _crop(picture: Image.Image, cut: Cut) -> Image.Image:
+    shares = zip(cut.region or (0, 0, 1, 1), picture.size * 2, strict=True)
+    left, top, right, bottom = (share * side for share, side in shares)
+    return picture.crop((int(left), int(top), math.ceil(right), math.ceil(bottom)))
+
+
+def _encode(picture: Image.Image, side: float, most_bytes: float) -> Picture:
+    picture.thumbnail((math.ceil(side), math.ceil(side)))
+    picture.info.clear()
+    for quality in _QUALITIES:
+        file = io.BytesIO()
+        picture.save(file, "WEBP", quality=quality, method=2)
+        if file.tell() <= most_bytes:
+            break
+    encoded = base64.b64encode(file.getvalue()).decode()
+    return Picture(f"data:image/webp;base64,{encoded}", *picture.size)

@@ -1,0 +1,80 @@
+"""The network's answers on the validation photos, read by the code that answers a request."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from runtime.calibration import calibrate
+from runtime.explain import Explainer
+from runtime.scoring import score
+from schemas.evaluation import Figures
+from schemas.reply import ModelRef, Options, Reply
+from schemas.run import Entry
+from training.features import FeatureStore
+from training.figures import class_indices
+from training.runs import Run
+
+MISTAKES = 12
+_BINS = 10
+# Outputs with a value for every cell, which are large and not needed here.
+_PER_CELL = ("latent", "maps")
+
+
+class Bin(NamedTuple):
+    probability: float
+    accuracy: float
+    photos: int
+
+
+class Mistake(NamedTuple):
+    entry: Entry
+    reply: Reply  # contrasted with the true class
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    figures: Figures
+    reliability: list[Bin]
+    mistakes: list[Mistake]  # the surest first
+    wrong: int
+
+
+@torch.no_grad()
+def examine(run: Run, store: FeatureStore) -> HeldOut:
+    record, entries = run.record, run.record.photos("val")
+    batches = []
+    for features in store.stream(entries, 8):
+        read = run.network.read(features.cells, features.pooled)
+        batches.append({name: each.cpu() for name, each in read.items() if name not in _PER_CELL})
+    outputs = {name: torch.cat([each[name] for each in batches]).numpy() for name in batches[0]}
+    calibration = calibrate(record, outputs, class_indices(entries, record.labels).numpy())
+    ref = ModelRef(name="run", kind=record.kind, version="")
+    explainer = Explainer(record, calibration, ref, pictures=False)
+
+    def explain(index: int, width: int, height: int, options: Options) -> Reply:
+        own = {name: values[index] for name, values in outputs.items()}
+        return explainer.explain(own, width, height, options)
+
+    replies = (explain(index, 1, 1, Options(alternatives=0)) for index in range(len(entries)))
+    labels, chances = zip(*((each.label, each.probability) for each in replies), strict=True)
+    truth = [entry.label for entry in entries]
+    right = np.array(labels) == np.array(truth)
+    wrong = sorted(np.flatnonzero(~right).tolist(), key=lambda index: -chances[index])
+    mistakes = []
+    for index in wrong[:MISTAKES]:
+        photo = store.photos.decode(entries[index], store.backbone.size)
+        reply = explain(index, photo.width, photo.height, Options(contrast=truth[index]))
+        mistakes.append(Mistake(entries[index], reply))
+    figures = score(truth, labels, chances)
+    return HeldOut(figures, reliability(np.array(chances), right), mistakes, len(wrong))
+
+
+def reliability(probabilities: np.ndarray, right: np.ndarray) -> list[Bin]:
+    """Mean probability beside accuracy, in each equal-width bin that has a photo."""
+    bins = np.minimum((probabilities * _BINS).astype(int), _BINS - 1)
+    return [
+        Bin(float(probabilities[inside].mean()), float(right[inside].mean()), int(inside.sum()))
+        for inside in (bins == each for each in np.unique(bins))
+    ]

@@ -1,0 +1,106 @@
+"""What the report shows of a prototype, a class, a branch and a mistake, pictures still uncut."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from audit.report.gallery import Cut, Region, region_of
+from audit.report.held_out import Mistake
+from audit.report.nearest import Neighbour
+from runtime.boxes import cell_box
+from schemas.reasoning import Grid, Prototype, Tree
+from schemas.reply import Match
+from schemas.run import RunRecord
+
+_TERMS_OF_A_MISTAKE = 3
+
+
+@dataclass(frozen=True)
+class Card:
+    prototype: Prototype
+    region: Region
+    neighbours: list[tuple[Neighbour, Cut]]
+
+    @property
+    def photo(self) -> Cut:
+        return Cut(self.prototype.source)
+
+    @property
+    def patch(self) -> Cut:
+        return Cut(self.prototype.source, self.region)
+
+    def cuts(self) -> list[Cut]:
+        return [self.photo, self.patch, *(cut for _, cut in self.neighbours)]
+
+
+class Reason(NamedTuple):
+    number: int
+    match: Match
+    here: Cut
+    there: Cut
+
+
+@dataclass(frozen=True)
+class Case:
+    """A mistake: the reasons for the wrong label and, for TesNet, those for the true one."""
+
+    mistake: Mistake
+    reasons: list[Reason]
+    for_truth: list[Reason]
+
+    @property
+    def photo(self) -> Cut:
+        return Cut(self.mistake.entry.hash)
+
+    def cuts(self) -> Iterator[Cut]:
+        yield self.photo
+        for reason in self.reasons + self.for_truth:
+            yield from (reason.here, reason.there)
+
+
+def _cell_region(cell: int, grid: Grid) -> Region:
+    return region_of(cell_box(cell, grid, grid.side, grid.side), grid.side, grid.side)
+
+
+def make_cards(record: RunRecord, nearest: dict[int, list[Neighbour]]) -> dict[int, Card]:
+    return {
+        prototype.id: Card(
+            prototype,
+            _cell_region(prototype.cell, record.grid),
+            [
+                (each, Cut(each.entry.hash, _cell_region(each.cell, record.grid)))
+                for each in nearest[prototype.id]
+            ],
+        )
+        for prototype in record.prototypes
+    }
+
+
+def make_case(mistake: Mistake, cards: dict[int, Card]) -> Case:
+    reply, size = mistake.reply, mistake.reply.image
+    own: list[Match]
+    other: list[Match] = []
+    if reply.explanation.kind == "concepts":
+        assert reply.contrast is not None and reply.contrast.kind == "concepts"
+        own = [*reply.explanation.evidence[:_TERMS_OF_A_MISTAKE]]
+        other = [*reply.contrast.evidence[:_TERMS_OF_A_MISTAKE]]
+    else:
+        own = [*reply.explanation.steps]
+    reasons = [
+        Reason(
+            number,
+            match,
+            Cut(mistake.entry.hash, region_of(match.box, size.width, size.height)),
+            cards[match.prototype.id].patch,
+        )
+        for number, match in enumerate(own + other, 1)
+    ]
+    return Case(mistake, reasons[: len(own)], reasons[len(own) :])
+
+
+def classes_below(tree: Tree) -> dict[int, list[str]]:
+    """For each node and leaf, the labels that it can lead to."""
+    below = {leaf.id: [leaf.label] for leaf in tree.leaves}
+    for node in reversed(tree.nodes):
+        below[node.id] = list(dict.fromkeys(below[node.present] + below[node.absent]))
+    return below

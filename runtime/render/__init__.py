@@ -1,0 +1,156 @@
+"""A reply as one picture. It draws what the reply says, and computes nothing of its own."""
+
+import io
+import textwrap
+
+from PIL import Image
+
+from runtime.bundle import Bundle
+from runtime.images import open_upright
+from runtime.render.canvas import (
+    ACCENT,
+    AGAINST,
+    CAUTION,
+    CAUTION_INK,
+    INK,
+    MUTED,
+    RULE,
+    TRACK,
+    Canvas,
+    fitted,
+)
+from runtime.render.fonts import legible
+from runtime.render.rows import Names, Row, concept_rows, contrast_line, path_rows
+from schemas.reply import Match, Reply
+
+PHOTO_SIDE = 640
+_WIDTH, _MARGIN, _HEADER = 1600, 48, 170
+_ROWS_LEFT, _RIGHT = 2 * _MARGIN + PHOTO_SIDE, _WIDTH - _MARGIN
+_TILE, _ROW, _SUM_ROW, _LINE, _BADGE = 76, 88, 52, 32, 34
+_BAR_LEFT, _TEXT_LEFT = _RIGHT - 240, _ROWS_LEFT + 2 * _TILE + 76
+_HEADINGS = {
+    "concepts": "Each part of the image (left) looks like a training patch (right)",
+    "path": "Is there a part like the training patch (right)? Left: the closest one",
+}
+
+
+def render(reply: Reply, photo: Image.Image, bundle: Bundle) -> bytes:
+    """A PNG. `photo` is the upright image at any scale."""
+    names, why = Names(bundle.sidecar.labels), reply.explanation
+    rows = concept_rows(why, names) if why.kind == "concepts" else path_rows(why, names)
+    shown = photo.resize(fitted(photo.size, PHOTO_SIDE, PHOTO_SIDE), Image.Resampling.BICUBIC)
+    notes, top = _notes(reply, names), _HEADER + (0 if reply.familiar else 72)
+    left_height = shown.height + 16 + _LINE * len(notes)
+    right_height = 44 + sum(_ROW if row.match else _SUM_ROW for row in rows)
+    canvas = Canvas(_WIDTH, top + max(left_height, right_height) + _MARGIN)
+
+    _draw_header(canvas, reply, names)
+    _draw_photo(canvas, shown, top, rows, reply)
+    for line, (parts, colour) in enumerate(notes, 1):
+        baseline = top + shown.height + 16 + _LINE * line
+        canvas.text(_MARGIN, baseline, parts, 20, colour, room=PHOTO_SIDE)
+    canvas.text(_ROWS_LEFT, top + 20, _HEADINGS[why.kind], 21, MUTED)
+    y = top + 44
+    for number, row in enumerate(rows, 1):
+        _draw_row(canvas, row, y)
+        if row.match:
+            canvas.badge(_ROWS_LEFT + 17, y + _ROW / 2, number, row.strong)
+            _draw_pair(canvas, row.match, y + (_ROW - _TILE) // 2, photo, reply, bundle)
+        y += _ROW if row.match else _SUM_ROW
+
+    file = io.BytesIO()
+    canvas.image.save(file, "PNG", compress_level=3)
+    return file.getvalue()
+
+
+def _notes(reply: Reply, names: Names) -> list[tuple[list[str], str]]:
+    """The lines under the photo, each with its colour."""
+    notes = [
+        ([f"{_percent(each.probability)}  ", names.label(each.label)], MUTED)
+        for each in reply.alternatives[:5]
+    ]
+    if notes:
+        notes.insert(0, (["Alternatives"], INK))
+    if contrast := contrast_line(reply, names):
+        notes.append((contrast, INK))
+    if sentence := legible(reply.sentence or "", ""):
+        notes += [([" "], INK), (["Generated sentence, which may be wrong"], INK)]
+        notes += [([line], MUTED) for line in textwrap.wrap(sentence, 54)]
+    return notes
+
+
+def _percent(share: float) -> str:
+    """Rounding must not claim certainty."""
+    return "> 99%" if share > 0.99 else "< 1%" if share < 0.01 else f"{share:.0%}"
+
+
+def _draw_header(canvas: Canvas, reply: Reply, names: Names) -> None:
+    end = canvas.text(_MARGIN, 88, names.label(reply.label), 48, bold=True, room=_RIGHT - 280)
+    canvas.text(end + 24, 88, _percent(reply.probability), 48, ACCENT)
+    model = legible(reply.model.name, reply.model.kind)
+    canvas.text(_MARGIN, 130, ["Model ", model, f", version {reply.model.version}"], 20, MUTED)
+    if not reply.familiar:
+        canvas.rounded((_MARGIN, _HEADER - 8, _RIGHT, _HEADER + 48), 10, CAUTION)
+        warning = "Unfamiliar image: it is unlike the training photos. Do not rely on this label."
+        canvas.text(_MARGIN + 20, _HEADER + 28, warning, 22, CAUTION_INK, bold=True)
+
+
+def _scaled_box(match: Match, reply: Reply, picture: Image.Image) -> tuple[float, ...]:
+    scales = (picture.width / reply.image.width, picture.height / reply.image.height) * 2
+    return tuple(value * scale for value, scale in zip(match.box, scales, strict=True))
+
+
+def _draw_photo(
+    canvas: Canvas, shown: Image.Image, top: int, rows: list[Row], reply: Reply
+) -> None:
+    canvas.image.paste(shown, (_MARGIN, top))
+    boxes = []
+    for row in rows:
+        if row.match:
+            x0, y0, x1, y1 = _scaled_box(row.match, reply, shown)
+            boxes.append(((_MARGIN + x0, top + y0, _MARGIN + x1, top + y1), row.strong))
+    for box, strong in sorted(boxes, key=lambda each: each[1]):
+        canvas.frame(box, strong)
+    taken: list[tuple[float, float]] = []
+    for number, ((left, y, *_), strong) in enumerate(boxes, 1):
+        # Prototypes often share a box, so a number moves along its edge until it is clear.
+        x = left
+        while any(abs(x - a) < _BADGE and abs(y - b) < _BADGE for a, b in taken):
+            x += _BADGE / 2
+            if x > _MARGIN + shown.width:
+                x, y = left, y + _BADGE
+        taken.append((x, y))
+        canvas.badge(x, y, number, strong)
+
+
+def _draw_pair(
+    canvas: Canvas, match: Match, y: int, photo: Image.Image, reply: Reply, bundle: Bundle
+) -> None:
+    x0, y0, x1, y1 = _scaled_box(match, reply, photo)
+    here = photo.crop((int(x0), int(y0), max(round(x1), int(x0) + 1), max(round(y1), int(y0) + 1)))
+    canvas.tile(here, _ROWS_LEFT + 48, y, _TILE)
+    x = _ROWS_LEFT + 56 + _TILE
+    if file := bundle.patch(match.prototype.id):
+        canvas.tile(open_upright(file.read_bytes(), _TILE), x, y, _TILE)
+    else:
+        canvas.rounded((x, y, x + _TILE, y + _TILE), 8, TRACK)
+        canvas.text(x + _TILE / 2, y + 45, f"#{match.prototype.id}", 18, MUTED, align="middle")
+
+
+def _draw_row(canvas: Canvas, row: Row, y: int) -> None:
+    canvas.draw.line((_ROWS_LEFT, y, _RIGHT, y), RULE)
+    colour = AGAINST if row.bar.end < row.bar.start else ACCENT if row.strong else MUTED
+    if row.match:
+        end = canvas.text(_RIGHT, y + 38, row.value, 22, colour, bold=True, align="right")
+        canvas.text(_TEXT_LEFT, y + 38, row.title, 22, room=end - 116 - _TEXT_LEFT)
+        canvas.text(_TEXT_LEFT, y + 68, row.detail, 18, MUTED)
+    else:
+        canvas.text(_ROWS_LEFT + 48, y + 34, row.title, 22, bold=row.strong)
+        canvas.text(_BAR_LEFT - 16, y + 34, row.value, 22, colour, bold=True, align="right")
+    top, length = y + (55 if row.match else 19), _RIGHT - _BAR_LEFT
+    start, end = (_BAR_LEFT + length * share for share in sorted((row.bar.start, row.bar.end)))
+    canvas.rounded((_BAR_LEFT, top, _RIGHT, top + 14), 3, TRACK)
+    canvas.rounded((start, top, end, top + 14), 3, colour)
+    if row.bar.tick is not None:
+        x = _BAR_LEFT + length * row.bar.tick
+        canvas.draw.line((x, top - 5, x, top + 18), INK, 3)

@@ -1,0 +1,1 @@
+"""Correcting a trained model: names for its prototypes, and bans of the bad ones."""

@@ -1,0 +1,141 @@
+"""Replacing banned prototypes with other patches, and refitting the head without them."""
+
+import copy
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from schemas.errors import UserError
+from schemas.reasoning import Prototype
+from schemas.recipe import Recipe, Stage
+from schemas.run import Entry
+from training.data.manifest import Manifest
+from training.device import pick_device
+from training.feeds import Feed
+from training.figures import class_indices, similarities_of
+from training.fitting import Fitter, Objective
+from training.head import Head
+from training.photos import Photos
+from training.pipeline import Training
+from training.projection import Patch, describe_patches, project
+from training.revision.counterexamples import Ignoring, pasted_pairs
+from training.revision.lookalikes import LookAlikes, widened
+from training.runs import Run
+
+# For the papers' recipes, which do not train the add-on after projection.
+_GENTLE_ANCHORING = Stage(epochs=5, addon_rate=1e-4)
+
+
+@dataclass(frozen=True)
+class Ban:
+    run: Run
+    replacements: dict[int, Prototype]  # by the id that each takes the place of
+    accuracy_before: float
+    accuracy_after: float
+
+
+@dataclass(frozen=True)
+class _IgnoringFitter(Fitter):
+    pairs: Tensor
+
+    def fit(self, title: str, stage: Stage, objective: Objective, feed: Feed) -> None:
+        objective = Ignoring(objective, self.pairs) if stage.addon_rate else objective
+        super().fit(title, stage, objective, feed)
+
+
+def ban(run: Run, photos: Photos, ids: set[int]) -> Ban:
+    """Unnamed prototypes that look like a banned one go too. `run` is left as it is."""
+    record, network = run.record, copy.deepcopy(run.network).to(pick_device())
+    recipe, head = _on_cached_features(record.recipe), network.head
+    manifest = Manifest(photos.root, record.labels, record.manifest, [])
+    with tempfile.TemporaryDirectory() as scratch:
+        fitter = Fitter(recipe, Path(scratch))
+        fitter.seed("revision")
+        training = Training(manifest, recipe, network.backbone, fitter)
+        before = _accuracy(head, training)
+
+        alike = LookAlikes(training.store, training.entries)
+        asked = [each for each in record.prototypes if each.id in ids]
+        resembles = alike.among(head.sources, alike.patches(asked)).tolist()
+        removed = {
+            column: each
+            for column, each in enumerate(record.prototypes)
+            if each.id in ids or (resembles[column] and each.name is None)
+        }
+        banned = [*record.banned, *removed.values()]
+        patches = alike.patches(banned)
+        chosen = _choose_again(head, training, record.prototypes, removed, alike, patches)
+
+        pairs = pasted_pairs(training.store, training.entries, alike, patches)
+        training.fitter = _IgnoringFitter(recipe, Path(scratch), pairs)
+        training.refit(network)
+
+    first_id = 1 + max(each.id for each in (*record.prototypes, *banned))
+    fresh = describe_patches(dict(enumerate(chosen, first_id)), training.store)
+    replacements = dict(zip((each.id for each in removed.values()), fresh, strict=True))
+    prototypes = [replacements.get(each.id, each) for each in record.prototypes]
+    figures = training.validation.stages[-1].model_copy(update={"stage": "revised"})
+    changes = {
+        "prototypes": prototypes,
+        "decision": head.decision_record(record.labels, [each.id for each in prototypes]),
+        "banned": banned,
+        "stages": [*record.stages, figures],
+        "never_predicted": training.validation.never_predicted(head, training.entries),
+    }
+    after = _accuracy(head, training)
+    revised = replace(run, record=record.model_copy(update=changes), network=network.cpu())
+    return Ban(revised, replacements, before, after)
+
+
+def _on_cached_features(recipe: Recipe) -> Recipe:
+    """The backbone stays as training left it, whatever the recipe did with it."""
+    anchoring = recipe.anchoring if recipe.anchoring.epochs else _GENTLE_ANCHORING
+    changes = {"augmentation": "features", "anchoring": anchoring, "views_per_epoch": 1}
+    return recipe.model_copy(update=changes)
+
+
+def _choose_again(
+    head: Head,
+    training: Training,
+    prototypes: list[Prototype],
+    removed: dict[int, Prototype],
+    alike: LookAlikes,
+    banned: Tensor,
+) -> list[Patch]:
+    """A new source patch for each column of `removed`, clear of look-alikes and of those in use."""
+    grid, in_use = training.backbone.grid, {}
+    for each in prototypes:
+        in_use.setdefault(each.source, []).append(each.cell)
+
+    def barred(entries: list[Entry], cells: Tensor) -> Tensor:
+        marked = alike.among(cells, banned)
+        for row, entry in zip(marked, entries, strict=True):
+            row[in_use.get(entry.hash, [])] = True
+        return widened(marked, grid, grid.window - 1)
+
+    found: dict[int, Patch] = {}
+    # A mark can fill all the salient cells, to which the recipe keeps its choice.
+    for recipe in (training.recipe, training.recipe.model_copy(update={"source_share": 1})):
+        if missing := sorted(removed.keys() - found.keys()):
+            columns = torch.zeros(len(prototypes), dtype=torch.bool, device=head.sources.device)
+            columns[missing] = True
+            found |= project(
+                head, recipe, training.store, training.entries, training.labels, columns, barred
+            )
+    for column, prototype in removed.items():
+        if column not in found:
+            raise UserError(
+                f"Prototype {prototype.id} cannot be replaced: every patch that could take its "
+                "place looks like a banned one. Ban fewer, or add other photos and train again."
+            )
+    return [found[column] for column in removed]
+
+
+def _accuracy(head: Head, training: Training) -> float:
+    """Of the decision that is exported, on the validation photos."""
+    entries = training.validation.entries
+    labels = head.decide(similarities_of(head, training.store, entries))["label"].cpu()
+    return float((labels == class_indices(entries, training.labels)).double().mean())

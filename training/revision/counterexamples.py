@@ -1,0 +1,111 @@
+"""Training photos with a banned patch pasted in, which show the add-on what to ignore.
+
+Removing a prototype is not enough. A backbone spreads what it sees over all cells, so the other
+prototypes can find a watermark without lying on it. Where a whole class carries the mark, no
+cached feature tells the two apart. The same photo with and without the mark does.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from runtime.boxes import cell_box
+from runtime.parallel import progress
+from schemas.run import Entry
+from training.backbone import average_window
+from training.device import mixed_precision
+from training.features import FeatureStore
+from training.fitting import Objective
+from training.head import Head
+from training.revision.lookalikes import ALIKE, LookAlikes
+from training.similarity import max_over_cells, similarity_maps
+
+PAIRS = 96
+_DONORS_PER_PATCH = 12
+_PHOTOS_PER_STEP, _CELLS_PER_STEP = 4, 1024
+_CELL_WEIGHT, _MATCH_WEIGHT = 10.0, 10.0
+
+
+class _Cutting(NamedTuple):
+    pixels: np.ndarray  # [size, size, 3]
+    mask: np.ndarray  # [size, size]
+
+
+def pasted_pairs(
+    store: FeatureStore, entries: list[Entry], alike: LookAlikes, patches: Tensor
+) -> Tensor:
+    """[2, N, U, C]: some photos' cells as they are, and with a look-alike of `patches` pasted."""
+    likeness = torch.cat(
+        [alike.likeness(each.cells, patches).amax(1).cpu() for each in store.stream(entries)]
+    )
+    closest = likeness.topk(min(_DONORS_PER_PATCH, len(entries)), dim=0)
+    donors = closest.indices[closest.values >= ALIKE].unique().tolist()
+    cuttings = [_cut(store, entries[index], alike, patches) for index in donors[:PAIRS]]
+    # Pasting teaches most on photos that have nothing like the patch.
+    order = torch.randperm(len(entries)).tolist()
+    order.sort(key=lambda index: bool(likeness[index].max() >= ALIKE))
+    hosts = [entries[index] for index in order[:PAIRS]]
+
+    backbone, pasted = store.backbone, []
+    for number, host in enumerate(progress(hosts, "Pasting", len(hosts))):
+        cutting = cuttings[number % len(cuttings)]
+        if torch.rand(()) < 0.5:
+            cutting = _moved(cutting)
+        own = store.photos.decode(host, backbone.size).pixels
+        pixels = torch.from_numpy(np.where(cutting.mask[..., None], cutting.pixels, own))
+        with torch.no_grad(), mixed_precision(store.device):
+            cells, _ = backbone(pixels[None].to(store.device))
+        pasted.append(average_window(cells.float(), backbone.grid))
+    return torch.stack([store.load(hosts).cells, torch.cat(pasted)])
+
+
+def _cut(store: FeatureStore, entry: Entry, alike: LookAlikes, patches: Tensor) -> _Cutting:
+    """The boxes of a photo's look-alike cells."""
+    grid, size = store.backbone.grid, store.backbone.size
+    mask = np.zeros((size, size), bool)
+    for cell in alike.among(store.load([entry]).cells[0], patches).nonzero()[:, 0].tolist():
+        left, top, right, bottom = cell_box(cell, grid, size, size)
+        mask[top:bottom, left:right] = True
+    return _Cutting(store.photos.decode(entry, size).pixels, mask)
+
+
+def _moved(cutting: _Cutting) -> _Cutting:
+    """To a random place at which it is still whole."""
+    shifts = []
+    for axis in (1, 0):
+        used = np.flatnonzero(cutting.mask.any(axis))
+        shifts.append(int(torch.randint(-used[0], len(cutting.mask) - used[-1], ())))
+    return _Cutting(*(np.roll(part, shifts, (0, 1)) for part in cutting))
+
+
+def cell_shift(head: Head, pairs: Tensor) -> Tensor:
+    """Mean squared distance that pasting moves a latent cell, for pairs [2, J, C]."""
+    own, pasted = head.addon(pairs).float()
+    return (own - pasted).square().sum(1).mean()
+
+
+def match_shift(head: Head, pairs: Tensor) -> Tensor:
+    """Mean squared change that pasting makes to a best match, for pairs [2, N, U, C]."""
+    maps = similarity_maps(head.similarity, head.addon(pairs.flatten(0, 1)), head.prototypes())
+    own, pasted = max_over_cells(maps).chunk(2)
+    return (own - pasted).square().mean()
+
+
+class Ignoring(Objective):
+    """Another objective, and that pasting changes neither a cell's latent nor any match."""
+
+    def __init__(self, inner: Objective, pairs: Tensor) -> None:
+        super().__init__(inner.network)
+        self._inner, self._pairs = inner, pairs
+
+    def forward(self, inputs: Tensor, targets: Tensor, done: float) -> dict[str, Tensor]:
+        head, cells = self.network.head, self._pairs.flatten(1, 2)
+        some_cells = cells[:, torch.randint(cells.shape[1], (_CELLS_PER_STEP,))]
+        some_photos = self._pairs[:, torch.randint(self._pairs.shape[1], (_PHOTOS_PER_STEP,))]
+        return {
+            **self._inner(inputs, targets, done),
+            "pasted cells": _CELL_WEIGHT * cell_shift(head, some_cells),
+            "pasted matches": _MATCH_WEIGHT * match_shift(head, some_photos),
+        }
