@@ -6,11 +6,14 @@ The supervisor imports this module too, so engines and models load only in a wor
 import logging
 import os
 import signal
+import tomllib
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import bentoml
 
+from runtime.bundle import SIDECAR
 from schemas.errors import UserError
 from service.app import app
 from service.logs import use_json_logs
@@ -22,6 +25,8 @@ logger = logging.getLogger("protolens")
 # A file in which a worker that cannot start leaves the reason for `protolens serve`.
 FAILURE_FILE = "_PROTOLENS_FAILURE_FILE"
 _PROBES = ("/livez", "/readyz", "/healthz")
+# The checkout, or a Bento's copy of it.
+_PROJECT = Path(__file__).parents[1]
 
 
 class _WithoutMiddleware(bentoml.Service[Any]):
@@ -41,29 +46,73 @@ class _WithoutMiddleware(bentoml.Service[Any]):
         return server
 
 
+def _image() -> bentoml.images.Image | None:
+    """What a Bento needs installed. pyproject.toml is the one list of it."""
+    if not (_PROJECT / "bentofile.yaml").is_file():
+        return None
+    project = tomllib.loads((_PROJECT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    return bentoml.images.Image().python_packages(*project["dependencies"])
+
+
 @bentoml.service(
     name="protolens",
+    image=_image(),
     workers=worker_count(int(os.environ.get(f"{PREFIX}WORKERS", 0))),
     metrics={"enabled": False},
     service_class=_WithoutMiddleware,
 )
 @bentoml.asgi_app(app)
 class Protolens:
+    @bentoml.on_deployment
+    @staticmethod
+    def prepare() -> None:
+        """Runs once in the supervisor, whose environment the workers inherit."""
+        # With this set, a killed worker would stay dead. One that cannot start stops the server.
+        os.environ.pop("BENTOML_CONTAINERIZED", None)
+        packed = sorted(str(file.parent) for file in _PROJECT.glob(f"bundles/*/{SIDECAR}"))
+        os.environ.setdefault(f"{PREFIX}BUNDLES", os.pathsep.join(packed))
+        try:
+            # Paths become absolute here, since a Bento's workers start in another folder.
+            os.environ.update(load_settings().as_environment())
+        except UserError as error:
+            raise SystemExit(f"protolens: {error}") from None
+
     def __init__(self) -> None:
         use_json_logs()
+        self._at_shutdown = ExitStack()
         try:
-            app.state.workload = workload = Workload(load_settings())
+            app.state.workload = workload = self._load()
         except UserError as error:
-            _stop_server(error)
+            _stop_server(str(error))
+        except Exception:
+            logger.exception("The worker failed to start.")
+            _stop_server("A worker failed to start. The log above has the cause.")
         for model in workload.models.values():
             fields = model.info.model_dump(include={"version", "engine", "precision"})
             logger.info("loaded", extra={"model": model.info.name, **fields})
 
+    def _load(self) -> Workload:
+        if not _traces_wanted():
+            return Workload(load_settings())
+        from service.tracing import TracedWorkload, start_tracing
 
-def _stop_server(reason: UserError) -> None:
+        self._at_shutdown.callback(start_tracing())
+        return TracedWorkload(load_settings())
+
+    @bentoml.on_shutdown
+    def finish(self) -> None:
+        self._at_shutdown.close()
+
+
+def _traces_wanted() -> bool:
+    endpoints = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    return any(map(os.environ.get, endpoints)) and os.environ.get("OTEL_TRACES_EXPORTER") != "none"
+
+
+def _stop_server(reason: str) -> NoReturn:
     """The supervisor would otherwise start this worker again for ever."""
     if file := os.environ.get(FAILURE_FILE):
-        Path(file).write_text(str(reason), encoding="utf-8")
+        Path(file).write_text(reason, encoding="utf-8")
     else:
         logger.error("%s", reason)
     os.kill(os.getppid(), signal.SIGTERM)

@@ -1,15 +1,34 @@
 """Prometheus metrics. Every label's values come from a fixed set, never from a request."""
 
 import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import psutil
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
+from prometheus_client.registry import Collector
 
+from schemas.errors import UserError
 from schemas.reply import ModelInfo, Reply
 
 _SECONDS = (0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.25, 0.4, 0.6, 1, 1.5, 2.5, 5, 10)
+
+
+class StageHistogram(Histogram):
+    # Set by tracing, to hear of each stage as it ends: its model, name and seconds.
+    listener: ClassVar[Callable[[str, str, float], None] | None] = None
+
+    def observe(self, amount: float, exemplar: dict[str, str] | None = None) -> None:
+        super().observe(amount, exemplar)
+        if StageHistogram.listener:
+            model, stage = self._labelvalues
+            StageHistogram.listener(model, stage, amount)
+
 
 REQUESTS = Counter("protolens_requests", "Requests answered.", ["route", "model", "status"])
 LATENCY = Histogram(
@@ -18,7 +37,7 @@ LATENCY = Histogram(
     ["route", "model", "status"],
     buckets=_SECONDS,
 )
-STAGES = Histogram(
+STAGES = StageHistogram(
     "protolens_stage_duration_seconds",
     "Time that one image spent in queue, decode, inference or explanation.",
     ["model", "stage"],
@@ -51,8 +70,14 @@ def record_loaded(model: ModelInfo) -> None:
     LOADED.labels(model.name, model.kind, model.version, model.engine, model.precision).set(1)
     # A series that starts at zero lets rate() see its first event.
     UNFAMILIAR.labels(model.name)
+    PROBABILITY.labels(model.name)
+    LATENCY.labels("/predict", model.name, 200)
     for label in model.labels:
         PREDICTIONS.labels(model.name, label)
+    for status in (200, 429, 500):
+        REQUESTS.labels("/predict", model.name, status)
+    for error in (UserError, *UserError.__subclasses__()):
+        REFUSALS.labels(error.code)
 
 
 def record_prediction(reply: Reply) -> None:
@@ -64,10 +89,41 @@ def record_prediction(reply: Reply) -> None:
 
 def exposition() -> bytes:
     """The sum over all workers, through the folder that BentoML gives them."""
-    for file in Path(os.environ["PROMETHEUS_MULTIPROC_DIR"]).glob("gauge_livesum_*.db"):
-        worker = int(file.stem.rpartition("_")[2])
-        if not psutil.pid_exists(worker):
-            mark_process_dead(worker)
+    memory = _worker_memory()
     registry = CollectorRegistry()
     MultiProcessCollector(registry)
+    workers = GaugeMetricFamily("protolens_workers", "Worker processes alive.", len(memory))
+    resident = GaugeMetricFamily(
+        "protolens_resident_memory_bytes", "Resident memory of all workers.", sum(memory)
+    )
+    registry.register(_Readings([workers, resident]))
     return generate_latest(registry)
+
+
+@dataclass(eq=False)
+class _Readings(Collector):
+    families: list[GaugeMetricFamily]
+
+    def collect(self) -> list[GaugeMetricFamily]:
+        return self.families
+
+
+def _worker_memory() -> list[int]:
+    """Resident bytes of each live worker. A dead one's gauges are dropped on the way."""
+    memory = []
+    for file in Path(os.environ["PROMETHEUS_MULTIPROC_DIR"]).glob("gauge_livesum_*.db"):
+        worker = int(file.stem.rpartition("_")[2])
+        if resident := _resident_bytes(worker):
+            memory.append(resident)
+        else:
+            with suppress(FileNotFoundError):  # another worker was quicker
+                mark_process_dead(worker)
+    return memory
+
+
+def _resident_bytes(pid: int) -> int:
+    """0 for a process that has ended, even before the supervisor reaps it."""
+    try:
+        return psutil.Process(pid).memory_info().rss
+    except psutil.Error:
+        return 0
