@@ -6,11 +6,15 @@ import signal
 import sys
 from importlib import import_module
 
-COMMANDS = ("up", "train", "export", "serve", "predict", "evaluate", "verify", "recipe", "draw")
+COMMANDS = (
+    *("up", "train", "export", "serve", "predict", "evaluate", "verify"),
+    *("report", "revise", "narrate", "audit", "recipe", "draw"),
+)
 # The extra that brings each library which a plain install lacks.
 _EXTRAS = {
     **dict.fromkeys(("torch", "torchvision", "timm", "safetensors", "scipy", "onnx"), "train"),
-    **dict.fromkeys(("onnxscript", "nncf", "tensorboard", "platformdirs"), "train"),
+    **dict.fromkeys(("onnxscript", "tensorboard", "platformdirs"), "train"),
+    **dict.fromkeys(("captum", "skimage", "sklearn"), "audit"),
 }
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from export.graph import write_graph
+from export.narrator import write_narrator
 from export.parity import PARITY_IMAGES, check_against_torch, check_sources
 from export.pictures import probe_images, write_patches
 from export.precision import MOST_IMAGES, Sample, measure, run_all
@@ -74,6 +75,7 @@ def export_run(
             )
         )
 
+        write_narrator(run, engine, pixels[:PARITY_IMAGES], draft)
         write_probes(draft / PROBES, probe_images(size), engine)
         (draft / SEEN).write_text(json.dumps(_seen(record)))
         if pictures:

@@ -7,6 +7,5 @@ import sys
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["BENTOML_DO_NOT_TRACK"] = "true"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-os.environ["NNCF_CI"] = "1"
 # `import openvino` reports usage through its model converter, which Protolens does not use.
 sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
