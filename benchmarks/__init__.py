@@ -1,0 +1,3 @@
+"""Measurements behind the figures in the docs. Run each as `python -m benchmarks.NAME`."""
+
+import runtime  # noqa: F401  It switches usage reports off, for child processes too.

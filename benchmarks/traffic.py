@@ -1,0 +1,87 @@
+"""Test photos, and clients that send them."""
+
+import asyncio
+import io
+import itertools
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import aiohttp
+import numpy as np
+from PIL import Image
+
+from training.data.listing import find_images
+
+WEB, PHONE = (500, 375), (4032, 3024)
+_BOUNDARY = "protolens-benchmark"
+_FORM = {"Content-Type": f"multipart/form-data; boundary={_BOUNDARY}"}
+
+
+@dataclass(frozen=True)
+class Rate:
+    per_second: float
+    p50_ms: float
+    p99_ms: float
+
+    @classmethod
+    def of(cls, latencies: Sequence[float], seconds: float) -> "Rate":
+        return cls(len(latencies) / seconds, *np.quantile(latencies, [0.5, 0.99]) * 1000)
+
+    def __str__(self) -> str:
+        return f"{self.per_second:.1f} ({self.p50_ms:.0f} / {self.p99_ms:.0f})"
+
+
+def photos_at(folder: Path, size: tuple[int, int], count: int) -> list[bytes]:
+    """The folder's photos as JPEGs of this size, with grain that gives a camera's file size."""
+    files, encoded = find_images(folder), []
+    grain = Image.effect_noise(size, 64).convert("RGB")
+    for path in files[:: max(1, len(files) // count)][:count]:
+        picture = Image.blend(Image.open(path).convert("RGB").resize(size), grain, 0.07)
+        picture.save(file := io.BytesIO(), "JPEG", quality=90)
+        encoded.append(file.getvalue())
+    return encoded
+
+
+def as_form(photo: bytes) -> bytes:
+    head = (
+        f'--{_BOUNDARY}\r\nContent-Disposition: form-data; name="image"; filename="photo.jpg"\r\n'
+        "Content-Type: image/jpeg\r\n\r\n"
+    )
+    return head.encode() + photo + f"\r\n--{_BOUNDARY}--\r\n".encode()
+
+
+def session() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+
+
+async def post(client: aiohttp.ClientSession, url: str, form: bytes) -> tuple[int, float]:
+    """The status and the seconds taken."""
+    began = time.perf_counter()
+    async with client.post(url, data=io.BytesIO(form), headers=_FORM) as response:
+        await response.read()
+    return response.status, time.perf_counter() - began
+
+
+async def closed_loop(url: str, photos: list[bytes], clients: int, seconds: float) -> Rate:
+    """Each client sends its next photo when the last is answered. All must succeed."""
+    forms, latencies = itertools.cycle(list(map(as_form, photos))), []
+
+    async def send(client: aiohttp.ClientSession, until: float) -> None:
+        while time.perf_counter() < until:
+            # A new connection, as behind a load balancer, lets the least busy worker take it.
+            status, latency = await post(client, url, next(forms))
+            if status != 200:
+                raise RuntimeError(f"{url} answered {status}.")
+            latencies.append(latency)
+
+    connector = aiohttp.TCPConnector(limit=0, force_close=True)
+    async with aiohttp.ClientSession(connector=connector) as client:
+        await asyncio.gather(
+            *(send(client, time.perf_counter() + 0.5) for _ in range(min(clients, 4)))
+        )
+        latencies.clear()
+        began = time.perf_counter()
+        await asyncio.gather(*(send(client, began + seconds) for _ in range(clients)))
+    return Rate.of(latencies, time.perf_counter() - began)
