@@ -70,6 +70,8 @@ def _show(result: "Ban", asked: set[int]) -> None:
     for old, new in result.replacements.items():
         cause = "is banned" if old in asked else "looks like a banned one"
         print(printable(f"Prototype {old} {cause}. In its place: {new.id}, from {new.label}."))
+    for mark in result.marks:
+        print(printable(f"A mark that repeats in the photos of {mark.label} is banned with it."))
     record = result.run.record
     print(
         f"Accuracy on {len(record.photos('val'))} validation photos, measured in torch: "

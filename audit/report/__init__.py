@@ -10,14 +10,16 @@ from markupsafe import Markup
 from audit.report.gallery import cut_all
 from audit.report.held_out import examine
 from audit.report.nearest import nearest_patches
-from audit.report.views import classes_below, make_cards, make_case
+from audit.report.views import Suspect, cell_region, classes_below, make_cards, make_case
 from runtime.explain.matches import describe
 from schemas.reasoning import Tree
 from training.features import FeatureStore
 from training.photos import Photos
+from training.revision.marks import find_marks
 from training.runs import Run
 
 _TEMPLATES = Path(__file__).with_name("templates")
+_MOST_MARKS = 12
 
 
 def build_report(run: Run, photos: Photos, title: str) -> str:
@@ -26,7 +28,11 @@ def build_report(run: Run, photos: Photos, title: str) -> str:
     held_out = examine(run, store)
     cards = make_cards(record, nearest_patches(run, store))
     cases = [make_case(mistake, cards) for mistake in held_out.mistakes]
-    cuts = [cut for each in (*cards.values(), *cases) for cut in each.cuts()]  # type: ignore[attr-defined]
+    marks = sorted(find_marks(run, store), key=lambda mark: not mark.prototypes)[:_MOST_MARKS]
+    suspects = [Suspect(mark, cell_region(mark.patch.cell, record.grid)) for mark in marks]
+    cuts = [each.photo for each in suspects]
+    cuts += [cut for card in cards.values() for cut in card.cuts()]
+    cuts += [cut for case in cases for cut in case.cuts()]
     if is_tree := isinstance(record.decision, Tree):
         # A question's patch is shown again on its folded line.
         cuts += [card.patch for card in cards.values()]
@@ -50,6 +56,7 @@ def build_report(run: Run, photos: Photos, title: str) -> str:
         held_out=held_out,
         cards=cards,
         cases=cases,
+        suspects=suspects,
         is_tree=is_tree,
         below=classes_below(record.decision) if isinstance(record.decision, Tree) else {},
         class_figures={each.label: each for each in held_out.figures.classes},

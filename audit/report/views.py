@@ -9,8 +9,9 @@ from audit.report.held_out import Mistake
 from audit.report.nearest import Neighbour
 from runtime.boxes import cell_box
 from schemas.reasoning import Grid, Prototype, Tree
-from schemas.reply import Match
+from schemas.reply import ConceptsContrast, Match
 from schemas.run import RunRecord
+from training.revision.marks import Mark
 
 _TERMS_OF_A_MISTAKE = 3
 
@@ -31,6 +32,16 @@ class Card:
 
     def cuts(self) -> list[Cut]:
         return [self.photo, self.patch, *(cut for _, cut in self.neighbours)]
+
+
+@dataclass(frozen=True)
+class Suspect:
+    mark: Mark
+    region: Region
+
+    @property
+    def photo(self) -> Cut:
+        return Cut(self.mark.patch.entry.hash)
 
 
 class Reason(NamedTuple):
@@ -58,7 +69,7 @@ class Case:
             yield from (reason.here, reason.there)
 
 
-def _cell_region(cell: int, grid: Grid) -> Region:
+def cell_region(cell: int, grid: Grid) -> Region:
     return region_of(cell_box(cell, grid, grid.side, grid.side), grid.side, grid.side)
 
 
@@ -66,9 +77,9 @@ def make_cards(record: RunRecord, nearest: dict[int, list[Neighbour]]) -> dict[i
     return {
         prototype.id: Card(
             prototype,
-            _cell_region(prototype.cell, record.grid),
+            cell_region(prototype.cell, record.grid),
             [
-                (each, Cut(each.entry.hash, _cell_region(each.cell, record.grid)))
+                (each, Cut(each.entry.hash, cell_region(each.cell, record.grid)))
                 for each in nearest[prototype.id]
             ],
         )
@@ -81,7 +92,7 @@ def make_case(mistake: Mistake, cards: dict[int, Card]) -> Case:
     own: list[Match]
     other: list[Match] = []
     if reply.explanation.kind == "concepts":
-        assert reply.contrast is not None and reply.contrast.kind == "concepts"
+        assert isinstance(reply.contrast, ConceptsContrast)
         own = [*reply.explanation.evidence[:_TERMS_OF_A_MISTAKE]]
         other = [*reply.contrast.evidence[:_TERMS_OF_A_MISTAKE]]
     else:

@@ -1,7 +1,9 @@
 """Replacing banned prototypes with other patches, and refitting the head without them."""
 
 import copy
+import itertools
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +13,7 @@ from torch import Tensor
 from schemas.errors import UserError
 from schemas.reasoning import Prototype
 from schemas.recipe import Recipe, Stage
-from schemas.run import Entry
+from schemas.run import Entry, RunRecord
 from training.data.manifest import Manifest
 from training.device import pick_device
 from training.feeds import Feed
@@ -23,6 +25,7 @@ from training.pipeline import Training
 from training.projection import Patch, describe_patches, project
 from training.revision.counterexamples import Ignoring, pasted_pairs
 from training.revision.lookalikes import LookAlikes, widened
+from training.revision.marks import find_marks
 from training.runs import Run
 
 # For the papers' recipes, which do not train the add-on after projection.
@@ -33,6 +36,7 @@ _GENTLE_ANCHORING = Stage(epochs=5, addon_rate=1e-4)
 class Ban:
     run: Run
     replacements: dict[int, Prototype]  # by the id that each takes the place of
+    marks: list[Prototype]  # that a banned prototype answered to, and that went with it
     accuracy_before: float
     accuracy_after: float
 
@@ -48,7 +52,8 @@ class _IgnoringFitter(Fitter):
 
 def ban(run: Run, photos: Photos, ids: set[int]) -> Ban:
     """Unnamed prototypes that look like a banned one go too. `run` is left as it is."""
-    record, network = run.record, copy.deepcopy(run.network).to(pick_device())
+    run = replace(run, network=copy.deepcopy(run.network).to(pick_device()))
+    record, network = run.record, run.network
     recipe, head = _on_cached_features(record.recipe), network.head
     manifest = Manifest(photos.root, record.labels, record.manifest, [])
     with tempfile.TemporaryDirectory() as scratch:
@@ -57,15 +62,17 @@ def ban(run: Run, photos: Photos, ids: set[int]) -> Ban:
         training = Training(manifest, recipe, network.backbone, fitter)
         before = _accuracy(head, training)
 
-        alike = LookAlikes(training.store, training.entries)
-        asked = [each for each in record.prototypes if each.id in ids]
+        alike, unused = LookAlikes(training.store, training.entries), _unused_ids(record)
+        marks = [mark.patch for mark in find_marks(run, training.store) if ids & {*mark.prototypes}]
+        on_marks = describe_patches({next(unused): each for each in marks}, training.store)
+        asked = [each for each in record.prototypes if each.id in ids] + on_marks
         resembles = alike.among(head.sources, alike.patches(asked)).tolist()
         removed = {
             column: each
             for column, each in enumerate(record.prototypes)
             if each.id in ids or (resembles[column] and each.name is None)
         }
-        banned = [*record.banned, *removed.values()]
+        banned = [*record.banned, *on_marks, *removed.values()]
         patches = alike.patches(banned)
         chosen = _choose_again(head, training, record.prototypes, removed, alike, patches)
 
@@ -73,8 +80,7 @@ def ban(run: Run, photos: Photos, ids: set[int]) -> Ban:
         training.fitter = _IgnoringFitter(recipe, Path(scratch), pairs)
         training.refit(network)
 
-    first_id = 1 + max(each.id for each in (*record.prototypes, *banned))
-    fresh = describe_patches(dict(enumerate(chosen, first_id)), training.store)
+    fresh = describe_patches({next(unused): each for each in chosen}, training.store)
     replacements = dict(zip((each.id for each in removed.values()), fresh, strict=True))
     prototypes = [replacements.get(each.id, each) for each in record.prototypes]
     figures = training.validation.stages[-1].model_copy(update={"stage": "revised"})
@@ -87,7 +93,12 @@ def ban(run: Run, photos: Photos, ids: set[int]) -> Ban:
     }
     after = _accuracy(head, training)
     revised = replace(run, record=record.model_copy(update=changes), network=network.cpu())
-    return Ban(revised, replacements, before, after)
+    return Ban(revised, replacements, on_marks, before, after)
+
+
+def _unused_ids(record: RunRecord) -> Iterator[int]:
+    """Every id that ever left the model is among the banned."""
+    return itertools.count(1 + max(each.id for each in (*record.prototypes, *record.banned)))
 
 
 def _on_cached_features(recipe: Recipe) -> Recipe:

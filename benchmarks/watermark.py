@@ -1,0 +1,111 @@
+"""Plant a bad reason, ban it, and measure whether it still sways the label.
+
+    python -m benchmarks.watermark DATA --label CLASS --out FOLDER
+
+One class's training photos get a stamp. FOLDER receives those photos, and for each kind the
+misled run, its revision and a report of both. Labels are those of the exported float32 graph, on
+DATA's test photos with and without the stamp.
+"""
+
+import argparse
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from audit.report import build_report
+from cli.output import percent, print_table
+from export.graph import write_graph
+from runtime.engines.onnx_runtime import OnnxRuntimeEngine
+from runtime.images import open_upright, resize
+from training.data.listing import list_photos
+from training.data.manifest import build_manifest
+from training.features import FeatureStore
+from training.pipeline import train
+from training.recipes import load_recipe
+from training.revision.banning import ban
+from training.revision.marks import find_marks
+from training.runs import Run
+
+# In shares of the photo's width and height.
+STAMP = (0.66, 0.80, 0.96, 0.95)
+
+
+def stamp(picture: Image.Image) -> Image.Image:
+    stamped = picture.copy()
+    box = [share * side for share, side in zip(STAMP, picture.size * 2, strict=True)]
+    height, middle = box[3] - box[1], ((box[0] + box[2]) / 2, (box[1] + box[3]) / 2)
+    draw = ImageDraw.Draw(stamped)
+    draw.rounded_rectangle(box, height / 5, "white", "#c01818", max(round(height / 14), 1))
+    font = ImageFont.load_default(min(height * 0.55, (box[2] - box[0]) / 3.6))
+    draw.text(middle, "LAB 7", "#c01818", font, "mm", stroke_width=0.5)
+    return stamped
+
+
+def write_stamped_set(data: Path, label: str, out: Path) -> None:
+    """A copy of DATA in which `label`'s photos, except its test photos, carry the stamp."""
+    listing = list_photos(data)
+    for number, photo in enumerate(listing.photos):
+        source, folder = listing.root / photo.path, out / photo.split / photo.label
+        folder.mkdir(parents=True, exist_ok=True)
+        if photo.label == label and photo.split != "test":
+            picture = stamp(open_upright(source.read_bytes(), 512))
+            picture.save(folder / f"{number}.jpg", quality=95)
+        else:
+            shutil.copyfile(source, folder / f"{number}{source.suffix}")
+
+
+def sway(run: Run, label: str) -> list[str]:
+    """One row of the table."""
+    entries, photos, size = run.record.photos("test"), run.photos(), run.record.recipe.image_size
+    truth = np.array([run.record.labels.index(entry.label) for entry in entries])
+    with tempfile.TemporaryDirectory() as scratch:
+        write_graph(run.network, Path(scratch, "model.onnx"))
+        engine = OnnxRuntimeEngine(Path(scratch, "model.onnx"))
+
+    def both_labels(picture: Image.Image) -> np.ndarray:
+        pixels = np.stack([resize(picture, size), resize(stamp(picture), size)])
+        return engine.run(pixels)["label"]
+
+    pictures = (open_upright(photos.read(entry), size) for entry in entries)
+    plain, stamped = np.stack(list(map(both_labels, pictures)), 1)
+    marked = run.record.labels.index(label)
+    others = truth != marked
+    return [
+        percent((plain == truth).mean()),
+        *(f"{(each[others] == marked).sum()} of {others.sum()}" for each in (plain, stamped)),
+        f"{(plain != stamped).sum()} of {len(truth)}",
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="labelled photos with a test split")
+    parser.add_argument("--label", required=True, help="the class to stamp")
+    parser.add_argument("--out", type=Path, required=True, help="a new folder")
+    args = parser.parse_args()
+    args.out.mkdir(parents=True)
+    write_stamped_set(args.data, args.label, args.out / "photos")
+    manifest, rows = build_manifest(list_photos(args.out / "photos")), []
+    for kind in ("tesnet", "prototree"):
+        misled = train(manifest, load_recipe("fast", kind), args.out / kind)
+        # The id that the report's warning tells its reader to ban.
+        marks = find_marks(misled, FeatureStore(misled.network.backbone, misled.photos()))
+        ids = {mark.prototypes[0] for mark in marks if mark.prototypes}
+        runs = {kind: misled}
+        if ids:
+            runs[f"{kind}-revised"] = revised = ban(misled, misled.photos(), ids).run
+            revised.save(args.out / f"{kind}-revised")
+        print(f"{kind}: the report points to {sorted(ids) or 'no prototype'}", flush=True)
+        for name, run in runs.items():
+            report = build_report(run, run.photos(), name)
+            (args.out / f"{name}.html").write_text(report, encoding="utf-8")
+            rows.append([name, *sway(run, args.label)])
+    taken = (f"others taken for {args.label}", "the same, stamped")
+    print_table(("model", "accuracy, no stamp", *taken, "labels that the stamp changes"), rows)
+
+
+if __name__ == "__main__":
+    main()
