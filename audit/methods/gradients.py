@@ -1,0 +1,65 @@
+"""Saliency, SmoothGrad, deconvnet and guided backprop: the largest magnitude over the colours."""
+
+from functools import partial
+
+from captum.attr import Deconvolution, GuidedBackprop, NoiseTunnel, Saliency
+from torch import Tensor, nn
+
+from audit.methods.base import Attribution, Job, Method, scaled
+from audit.methods.head_rules import score_at_fixed_lengths
+from audit.methods.rectified import as_cells, rectified
+from schemas.audit import Budget
+
+_NOISE = 0.15
+_GRADIENT_BATCH = 4
+
+
+class _Scorer(nn.Module):
+    """captum changes the ReLUs among a module's children, and these are the backbone's alone."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.backbone, self.job = rectified(job.subject), job
+
+    def forward(self, images: Tensor) -> Tensor:
+        self.job.subject.count("gradient", len(images))
+        maps = self.backbone(self.job.subject.normalise(images))
+        return score_at_fixed_lengths(self.job, as_cells(maps))
+
+
+def saliency(job: Job) -> Attribution:
+    return _strongest(Saliency(job.score).attribute(job.image.clone().requires_grad_()))
+
+
+def smoothgrad(job: Job) -> Attribution:
+    mean = NoiseTunnel(Saliency(job.score)).attribute(
+        job.image.clone().requires_grad_(),
+        nt_samples=_copies(job.effort),
+        nt_samples_batch_size=_GRADIENT_BATCH,
+        stdevs=_NOISE,
+    )
+    return _strongest(mean)
+
+
+def by_relu_rule(rule: type[Deconvolution | GuidedBackprop], job: Job) -> Attribution:
+    return _strongest(rule(_Scorer(job)).attribute(job.image.clone().requires_grad_()))
+
+
+def _strongest(gradient: Tensor) -> Attribution:
+    return Attribution(gradient[0].abs().amax(0))
+
+
+def _copies(effort: float) -> int:
+    return scaled(48, effort, least=4)
+
+
+def _one(effort: float) -> Budget:
+    return Budget(gradient=1)
+
+
+METHODS = [
+    Method("saliency", saliency, _one),
+    Method("smoothgrad", smoothgrad, lambda effort: Budget(gradient=_copies(effort))),
+    Method("deconvnet", partial(by_relu_rule, Deconvolution), _one, relu_only=True),
+    Method("guided-backprop", partial(by_relu_rule, GuidedBackprop), _one, relu_only=True),
+]

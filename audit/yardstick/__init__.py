@@ -1,0 +1,72 @@
+"""`audit score`: one yardstick for all methods, and the prototypes' own scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from audit.annotations import Annotations
+from audit.methods import refusal
+from audit.sample import Sampler
+from audit.subject import Subject
+from audit.yardstick.contest import Contest, summarise
+from audit.yardstick.page import PICTURED, render_page
+from audit.yardstick.prototypes import score_prototypes
+from runtime.storage import whole_folder
+from schemas.audit import Scorecard, Settings
+from training.data.listing import Listing
+
+RECORD, PAGE = "score.json", "score.html"
+_PHOTOS_PER_CLASS = 30
+
+
+@dataclass(frozen=True)
+class Sizes:
+    photos: int
+    rechecks: int
+    classes: int
+
+
+def write_scores(
+    subject: Subject,
+    listing: Listing,
+    annotations: Annotations | None,
+    names: Sequence[str],
+    sizes: Sizes,
+    settings: Settings,
+    out: Path,
+    overwrite: bool = False,
+) -> Scorecard:
+    sampler = Sampler(subject, listing, settings.seed, annotations.covers if annotations else None)
+    cases = sampler.at_random(sizes.photos)
+    contest = Contest(subject, cases, settings, sizes.rechecks, annotations)
+    refused = {name: cause for name in names if (cause := refusal(name, subject))}
+    tallies = {
+        name: contest.run(name, PICTURED)
+        for name in dict.fromkeys(("prototype", "random", *names))
+        if name not in refused
+    }
+    methods = [summarise(name, tally, tallies["random"]) for name, tally in tallies.items()]
+    whole_classes = sampler.by_class(sizes.classes, _PHOTOS_PER_CLASS)
+    if annotations is None:
+        sampler.notes.append(
+            "The pointing game, and the prototypes' consistency, stability and purity, "
+            "need --masks or --keypoints."
+        )
+    card = Scorecard(
+        kind=subject.record.kind,
+        backbone=subject.record.recipe.backbone,
+        split=sampler.split,
+        photos=[case.name for case in cases],
+        settings=settings,
+        precision=subject.precision_name,
+        methods=sorted(methods, key=lambda each: -each.faithfulness.mean),
+        refused=refused,
+        prototypes=score_prototypes(subject, whole_classes, cases, annotations, settings),
+        notes=sampler.notes,
+    )
+    labels = [subject.record.labels[job.predicted] for job in contest.jobs]
+    page = render_page(card, cases, labels, {name: each.maps for name, each in tallies.items()})
+    with whole_folder(out, RECORD, overwrite) as draft:
+        (draft / RECORD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
+        (draft / PAGE).write_text(page, encoding="utf-8")
+    return card

@@ -1,0 +1,155 @@
+"""What each action of `audit` does. Importing this loads torch."""
+
+from argparse import Namespace
+from collections import Counter
+
+from pydantic import ValidationError
+
+from audit import attribution, dissection, yardstick
+from audit import dream as dreaming
+from audit import tcav as concepts
+from audit.annotations import Annotations, Keypoints, Masks
+from audit.method_names import METHOD_NAMES
+from audit.sample import Sampler
+from audit.subject import Subject
+from audit.targets import class_target, named_target
+from audit.yardstick.intervals import written
+from audit.yardstick.page import PROTOTYPE_ROWS
+from cli.output import note, print_table, printable
+from runtime.storage import check_free, whole_folder
+from schemas.audit import Settings
+from schemas.errors import UserError, describe
+from training.data.listing import list_photos
+from training.runs import Run
+
+_MOST_CLASSES = 20
+
+
+def attribute(args: Namespace) -> None:
+    names = METHOD_NAMES if args.method == "all" else (args.method,)
+    attribution.check_writable(names, args.out, args.overwrite)
+    settings, subject = _settings(args), _subject(args)
+    target = named_target(subject, args.label, args.prototype)
+    record = attribution.write_attributions(subject, args.image, names, target, settings, args.out)
+    note(*record.refused.values())
+    note(*(f"{each.method}: {each.caution}" for each in record.maps if each.caution))
+    explained = f"{record.target.kind} {record.target.name}"
+    print(printable(f"Predicted: {record.predicted}. Explained: {explained}."))
+    print_table(
+        ("method", "passes", "seconds"),
+        [(each.method, each.passes.total, f"{each.seconds:.2f}") for each in record.maps],
+    )
+    note(f"Wrote {args.out / args.method}.png and the files beside it.")
+
+
+def score(args: Namespace) -> None:
+    check_free(args.out, yardstick.RECORD, args.overwrite)
+    settings, listing = _settings(args), list_photos(args.measured)
+    annotations: Annotations | None = None
+    if args.masks:
+        annotations = Masks(args.masks, listing.root)
+    elif args.keypoints:
+        annotations = Keypoints(args.keypoints, listing.root)
+    sizes, names = yardstick.Sizes(args.photos, args.rechecks, args.classes), args.method
+    card = yardstick.write_scores(
+        _subject(args),
+        listing,
+        annotations,
+        names or METHOD_NAMES,
+        sizes,
+        settings,
+        args.out,
+        args.overwrite,
+    )
+    note(*card.notes, *card.refused.values())
+    means = ("deletion", "insertion", "pointing", "stability", "randomised", "seconds")
+    rows = [
+        (
+            each.method,
+            written(each.over_random),
+            *(written(getattr(each, name)).partition(" ")[0] for name in means),
+        )
+        for each in card.methods
+    ]
+    print_table(("method", "over random (95%)", *means), rows)
+    print()
+    found = {name: getattr(card.prototypes, name) for name in PROTOTYPE_ROWS}
+    print_table(
+        ("prototypes", "mean (95%)"),
+        [(name.replace("_", " "), written(each)) for name, each in found.items() if each],
+    )
+    note(f"Wrote {args.out / yardstick.PAGE} and {yardstick.RECORD}.")
+
+
+def tcav(args: Namespace) -> None:
+    check_free(args.out, concepts.RECORD, args.overwrite)
+    examples = concepts.find_concepts(args.concepts)
+    others = concepts.find_examples(args.random) if args.random else []
+    subject = _subject(args)
+    if not args.label and len(subject.record.labels) > _MOST_CLASSES:
+        raise UserError(f"The run has {len(subject.record.labels)} classes. Choose with --label.")
+    classes = [class_target(subject, label) for label in args.label or subject.record.labels]
+    seed = _settings(args).seed
+    result = concepts.run_tcav(subject, examples, classes, others, args.photos, seed)
+    with whole_folder(args.out, concepts.RECORD, args.overwrite) as draft:
+        (draft / concepts.RECORD).write_text(result.model_dump_json(indent=1), encoding="utf-8")
+    rows = [
+        (
+            *(each.label, each.concept, f"{each.score:.2f}", f"{each.random_score:.2f}"),
+            *(f"{each.alignment:+.3f}", f"{each.p_value:.3f}"),
+            ("for" if each.alignment > 0 else "against") if each.significant else "not shown",
+        )
+        for each in result.tests
+    ]
+    print_table(("class", "concept", "TCAV", "random sets", "alignment", "p", "verdict"), rows)
+    note(f"Wrote {args.out / concepts.RECORD}.")
+
+
+def dissect(args: Namespace) -> None:
+    check_free(args.out, dissection.RECORD, args.overwrite)
+    listing = list_photos(args.measured)
+    masks, subject = Masks(args.masks, listing.root), _subject(args)
+    sampler = Sampler(subject, listing, args.seed, masks.covers)
+    result = dissection.dissect(subject, sampler.at_random(args.photos), masks)
+    with whole_folder(args.out, dissection.RECORD, args.overwrite) as draft:
+        (draft / dissection.RECORD).write_text(result.model_dump_json(indent=1), encoding="utf-8")
+    units, prototypes = (
+        Counter(each.concept for each in group) for group in (result.units, result.prototypes)
+    )
+    rows: list[tuple[object, ...]] = []
+    for part in masks.parts:
+        best = max(result.prototypes, key=lambda each: each.ious[part])
+        rows.append((part, units[part], prototypes[part], best.id, f"{best.ious[part]:.2f}"))
+    rows.append(("(unnamed)", units[None], prototypes[None], "", ""))
+    print_table(("concept", "units", "prototypes", "best prototype", "its IoU"), rows)
+    note(*sampler.notes, f"Wrote {args.out / dissection.RECORD}, from {result.photos} photos.")
+
+
+def dream(args: Namespace) -> None:
+    check_free(args.out, dreaming.RECORD, args.overwrite)
+    settings, subject = _settings(args), _subject(args)
+    target = named_target(subject, args.label, args.prototype, args.unit)
+    assert target is not None
+    picture, record = dreaming.dream(subject, target, settings)
+    with whole_folder(args.out, dreaming.RECORD, args.overwrite) as draft:
+        picture.save(draft / dreaming.PICTURE)
+        (draft / dreaming.RECORD).write_text(record.model_dump_json(indent=1), encoding="utf-8")
+    print(
+        printable(
+            f"The score of {target.kind} {record.target.name} went from {record.start_score:.2f} "
+            f"to {record.score:.2f}. The model takes the picture for {record.predicted}."
+        )
+    )
+    note(f"Wrote {args.out / dreaming.PICTURE}.")
+
+
+def _subject(args: Namespace) -> Subject:
+    return Subject(Run.open(args.run), args.data, half=args.precision == "bfloat16")
+
+
+def _settings(args: Namespace) -> Settings:
+    given = {name: getattr(args, name, None) for name in Settings.model_fields}
+    try:
+        return Settings.model_validate({k: v for k, v in given.items() if v is not None})
+    except ValidationError as error:
+        raise UserError(f"--{describe(error.errors())}.") from error
