@@ -79,7 +79,7 @@ class Recipe(Record):
     stages: list[Stage] = Field(min_length=1)
     # After projection: each prototype stays its source patch while the add-on trains on.
     anchoring: Stage
-    # Prototypes come from this share of a photo's cells, the most salient.
+    # Prototypes come from this share of a photo's cells, those that tell its class best.
     source_share: Annotated[float, Field(gt=0, le=1)]
     distinct_sources: bool
     tesnet: TesNetSettings | None = None

@@ -18,6 +18,7 @@ from schemas.run import Entry
 from training import cache
 from training.backbone import Backbone, Features, average_window
 from training.device import fast_dtype, mixed_precision, rank, wait_for_ranks, world_size
+from training.focus import Focus
 from training.photos import Photos
 
 _NOISE, _NOISE_LIMIT = 0.2, 0.25
@@ -38,6 +39,7 @@ class FeatureStore:
         precision = str(fast_dtype(self.device)).removeprefix("torch.")
         key = f"{backbone.fingerprint()}-{precision}-{DECODER_VERSION}{'-noisy' * noisy}"
         self._folder = cache.cache_folder("features") / key
+        self.focus: Focus | None = None
         # File times are coarser than the clock.
         self._opened = time.time() - 2
 
@@ -64,6 +66,12 @@ class FeatureStore:
     def stream(self, entries: Sequence[Entry], size: int = 32) -> Iterator[Features]:
         for start in range(0, len(entries), size):
             yield self.load(entries[start : start + size])
+
+    def relevance(self, entries: Sequence[Entry], features: Features) -> Tensor:
+        """[N, U]: how much each cell tells of its photo's class; without a focus, its saliency."""
+        if self.focus is None:
+            return features.saliency / features.saliency.amax(1, keepdim=True)
+        return self.focus.relevance(features, [entry.label for entry in entries])
 
     def _path(self, entry: Entry) -> Path:
         return self._folder / entry.hash[:2] / f"{entry.hash}.safetensors"

@@ -16,6 +16,7 @@ from schemas.run import Entry
 from training.features import FeatureStore
 from training.head import Head
 from training.similarity import similarity_maps
+from training.survey import telling_count
 
 _PHOTOS_AT_ONCE = 64
 
@@ -55,12 +56,14 @@ def project(
     ]
     for index, chunk in progress(chunks, "Projecting", len(chunks), "batch"):
         features, eligible = store.load(chunk), allowed[index].nonzero()[:, 0]
-        total = features.saliency.shape[1]
-        salient = features.saliency.topk(
-            min(total, max(round(total * recipe.source_share), 16))
-        ).indices
+        relevance = store.relevance(chunk, features)
+        total = relevance.shape[1]
+        salient = relevance.topk(min(total, max(round(total * recipe.source_share), 16))).indices
         cells = features.cells[torch.arange(len(chunk))[:, None], salient]
         maps = similarity_maps(head.similarity, head.addon(cells), prototypes[eligible]).cpu()
+        if recipe.source_share < 1:
+            # Not barred, so that a class with very few photos still finds distinct patches.
+            maps[torch.arange(salient.shape[1]) >= telling_count(relevance)[:, None]] -= 10
         if barred is not None:
             maps[barred(chunk, features.cells).cpu().gather(1, salient.cpu())] = -torch.inf
         for column, (photo, place, value) in zip(

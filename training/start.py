@@ -66,9 +66,9 @@ def _start_linear(addon: Residual, survey: Survey) -> None:
 
 
 def _start_concepts(head: TesNetHead, survey: Survey) -> None:
-    """Each class's concepts start as spherical k-means centres of its most salient cells."""
+    """Each class's concepts start as spherical k-means centres of its telling cells."""
     count = head.settings.concepts_per_class
-    groups = survey.cells[:, : survey.cells.shape[1] // 2].split(survey.classes.bincount().tolist())
+    groups = survey.telling.split(survey.classes.bincount().tolist())
     for bases, cells in zip(head.vectors.split(count), groups, strict=True):
         latent = head.addon(cells.flatten(0, 1))
         centres = latent[torch.randperm(len(latent))[torch.arange(count) % len(latent)]]

@@ -1,34 +1,44 @@
 """One pass over the training features, which gathers all that the later steps start from."""
 
+import itertools
 from collections import Counter
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from runtime.parallel import progress
 from schemas.run import Entry
 from training.backbone import Features
 from training.features import FeatureStore
+from training.focus import Focus, salient_mean
 from training.statistics import Probe, Scatter
 
 # Statistics need no more photos than this, which keeps memory flat as a data set grows.
 _SAMPLE, _SAMPLE_PER_CLASS = 6000, 30
 _SALIENT_SHARE = 0.25
-_CELLS_PER_PHOTO = 8
+_CELLS_PER_PHOTO, _TELLING_PER_PHOTO = 8, 4
+# Least relevance of a telling cell, where the best of its photo has 1.
+_TELLING = 0.3
 
 
 def summarise(features: Features) -> Tensor:
     """[N, 2C]: the pooled feature beside the saliency-weighted mean cell. For the probe only."""
-    weights = functional.normalize(features.saliency, p=1)
-    return torch.cat([features.pooled, (weights[:, None] @ features.cells)[:, 0]], 1).cpu()
+    return torch.cat([features.pooled, salient_mean(features)], 1).cpu()
 
 
-def by_saliency(features: Features) -> Tensor:
-    """Each photo's cells [N, U, C], the most salient first."""
-    order = features.saliency.argsort(dim=1, descending=True, stable=True)
-    return features.cells[torch.arange(len(order))[:, None], order].cpu()
+def ranked_cells(cells: Tensor, relevance: Tensor, ranks: Tensor) -> Tensor:
+    """Of cells [N, U, C], those at `ranks` [R] or [N, R], where 0 is the most relevant."""
+    order, rows = (
+        relevance.cpu().argsort(dim=1, descending=True, stable=True),
+        torch.arange(len(cells))[:, None],
+    )
+    return cells[rows, order[rows, ranks]].cpu()
+
+
+def telling_count(relevance: Tensor) -> Tensor:
+    """[N]: how many of a photo's cells may become prototypes. A small object has few."""
+    return (relevance >= _TELLING).sum(1).cpu()
 
 
 def salient_count(cells: int) -> int:
@@ -44,28 +54,42 @@ class Survey:
     classes: Tensor  # [M]
     summaries: Tensor  # [M, 2C]
     mean_cells: Tensor  # [M, C], over the salient cells
-    cells: Tensor  # [M, 8, C], spread evenly over the salient ones, the most salient first
+    cells: Tensor  # [M, 8, C], spread evenly over the salient ones
+    telling: Tensor  # [M, 4, C], spread evenly over the telling ones
 
 
 def survey(store: FeatureStore, entries: list[Entry], classes: Tensor) -> Survey:
+    """It also gives the store its focus."""
     count, channels = int(classes.max()) + 1, store.backbone.channels
-    scatter = Scatter(count, 2 * channels)
-    quota, taken = max(_SAMPLE // count, _SAMPLE_PER_CLASS), Counter[int]()
-    sampled = torch.zeros(len(entries), dtype=torch.bool)
-    for index in sorted(range(len(entries)), key=lambda index: entries[index].hash):
-        taken[int(classes[index])] += 1
-        sampled[index] = taken[int(classes[index])] <= quota
+    sampled = _sample(entries, classes)
+    some = list(itertools.compress(entries, sampled))
+    store.focus = Focus.fit(store.stream(some), [entry.label for entry in some], channels)
 
-    parts = []
+    scatter, parts = Scatter(count, 2 * channels), []
+    salient = salient_count(store.backbone.grid.side**2)
+    spread = torch.linspace(0, salient - 1, _CELLS_PER_PHOTO).long()
     batches = torch.arange(len(entries)).split(32)
-    streamed = zip(batches, store.stream(entries, 32), strict=True)
-    for batch, features in progress(streamed, "Surveying", len(batches), "batch"):
-        summaries, keep = summarise(features), sampled[batch]
+    for batch in progress(batches, "Surveying", len(batches), "batch"):
+        chunk = [entries[index] for index in batch]
+        features = store.load(chunk)
+        summaries, relevance = summarise(features), store.relevance(chunk, features)
         scatter.add(summaries, classes[batch])
-        cells = by_saliency(features)[keep, : salient_count(features.cells.shape[1])]
-        spread = torch.linspace(0, cells.shape[1] - 1, _CELLS_PER_PHOTO).long()
-        parts.append((classes[batch][keep], summaries[keep], cells.mean(1), cells[:, spread]))
+        cells = ranked_cells(features.cells, relevance, torch.arange(salient))
+        ranks = telling_count(relevance)[:, None] * torch.arange(_TELLING_PER_PHOTO)
+        telling = ranked_cells(features.cells, relevance, ranks // _TELLING_PER_PHOTO)
+        row = classes[batch], summaries, cells.mean(1), cells[:, spread], telling
+        parts.append([column[sampled[batch]] for column in row])
     columns = [torch.cat(column) for column in zip(*parts, strict=True)]
     order = columns[0].argsort(stable=True)
     sample = [column[order] for column in columns]
     return Survey(Probe.fit(scatter), scatter, scatter.means[:, :channels], *sample)
+
+
+def _sample(entries: list[Entry], classes: Tensor) -> Tensor:
+    """[N]: whether each photo is among the first of its class, by hash."""
+    quota, taken = max(_SAMPLE // (int(classes.max()) + 1), _SAMPLE_PER_CLASS), Counter[str]()
+    sampled = torch.zeros(len(entries), dtype=torch.bool)
+    for index in sorted(range(len(entries)), key=lambda index: entries[index].hash):
+        taken[entries[index].label] += 1
+        sampled[index] = taken[entries[index].label] <= quota
+    return sampled

@@ -14,7 +14,7 @@ from training.cache import cache_folder
 from training.device import fast_dtype
 from training.features import FeatureStore
 from training.feeds import Feed, own_share
-from training.survey import Survey, by_saliency, salient_count, summarise
+from training.survey import Survey, ranked_cells, salient_count, summarise
 
 # Cells of each photo in one step. A few that are not salient teach what must not match.
 _SALIENT, _OTHERS, _OTHERS_KEPT = 24, 8, 48
@@ -41,12 +41,11 @@ class CachedFeed(Feed):
         self._file = tempfile.TemporaryFile(dir=cache_folder("scratch"))  # noqa: SIM115
         spread = torch.linspace(self._salient, cells - 1, self._others).long()
         kept = torch.cat([torch.arange(self._salient), spread])
-        for features in progress(
-            store.stream(entries), "Preparing", -(-len(entries) // 32), "batch"
-        ):
-            rows = torch.cat(
-                [by_saliency(features)[:, kept], summarise(features).unflatten(1, (2, -1))], 1
-            )
+        starts = range(0, len(entries), 32)
+        for start in progress(starts, "Preparing", len(starts), "batch"):
+            features = store.load(chunk := entries[start : start + 32])
+            ranked = ranked_cells(features.cells, store.relevance(chunk, features), kept)
+            rows = torch.cat([ranked, summarise(features).unflatten(1, (2, -1))], 1)
             self._file.write(rows.bfloat16().view(torch.int16).numpy().data)
         self._counts = survey.classes.bincount()
         self._starts = self._counts.cumsum(0) - self._counts

@@ -70,7 +70,7 @@ def _split(points: Tensor, most: int) -> Tensor:
 def start_tree(head: TreeHead, hierarchy: Hierarchy, survey: Survey, epoch_size: int) -> None:
     """One word for each leaf, and leaves that start from the photos of their cluster."""
     addon = _vocabulary(head)
-    cells = unit(addon.whitened(survey.cells))
+    cells = unit(addon.whitened(survey.telling))
     words = unit(mean_by(cells.mean(1), hierarchy.leaf_of))
     # A class's clusters are small, so each word leans on its whole class as well.
     words = unit(words + unit(mean_by(cells.mean(1), survey.classes))[hierarchy.leaf_classes])
