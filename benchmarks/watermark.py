@@ -91,14 +91,16 @@ def main() -> None:
     manifest, rows = build_manifest(list_photos(args.out / "photos")), []
     for kind in ("tesnet", "prototree"):
         misled = train(manifest, load_recipe("fast", kind), args.out / kind)
-        # The id that the report's warning tells its reader to ban.
+        # Do as the report's warning tells its reader.
         marks = find_marks(misled, FeatureStore(misled.network.backbone, misled.photos()))
         ids = {mark.prototypes[0] for mark in marks if mark.prototypes}
-        runs = {kind: misled}
-        if ids:
-            runs[f"{kind}-revised"] = revised = ban(misled, misled.photos(), ids).run
-            revised.save(args.out / f"{kind}-revised")
-        print(f"{kind}: the report points to {sorted(ids) or 'no prototype'}", flush=True)
+        marked = {mark.patch.entry.label for mark in marks if not mark.prototypes}
+        if not marks:
+            raise SystemExit("The report did not find the stamp.")
+        print(f"{kind}: --ban {sorted(ids)} --ban-mark {sorted(marked)}", flush=True)
+        revised = ban(misled, misled.photos(), ids, marked).run
+        revised.save(args.out / f"{kind}-revised")
+        runs = {kind: misled, f"{kind}-revised": revised}
         for name, run in runs.items():
             report = build_report(run, run.photos(), name)
             (args.out / f"{name}.html").write_text(report, encoding="utf-8")

@@ -23,6 +23,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="replace this prototype and its look-alikes, and teach the model to ignore them",
     )
     parser.add_argument(
+        "--ban-mark",
+        action="append",
+        default=[],
+        metavar="CLASS",
+        help="teach the model to ignore the repeated mark that the report shows for this class",
+    )
+    parser.add_argument(
         "--name",
         type=_naming,
         action="append",
@@ -47,7 +54,7 @@ def run(args: Namespace) -> None:
     from training.runs import CURVES, RECORD, Run
 
     names, banned = dict(args.name), set(args.ban)
-    if not names and not banned:
+    if not (names or banned or args.ban_mark):
         raise UserError("There is nothing to revise. Give --ban ID or --name ID=TEXT.")
     if both := banned & names.keys():
         raise UserError(f"Prototype {min(both)} is both banned and named. Choose one.")
@@ -56,8 +63,8 @@ def run(args: Namespace) -> None:
     check_free(args.out, RECORD, args.overwrite)
     revised = rename(Run.open(args.run), names)
     check_ids(revised.record, banned)
-    if banned:
-        result = ban(revised, revised.photos(args.data), banned)
+    if banned or args.ban_mark:
+        result = ban(revised, revised.photos(args.data), banned, set(args.ban_mark))
         revised = result.run
         _show(result, banned)
     else:
@@ -71,7 +78,7 @@ def _show(result: "Ban", asked: set[int]) -> None:
         cause = "is banned" if old in asked else "looks like a banned one"
         print(printable(f"Prototype {old} {cause}. In its place: {new.id}, from {new.label}."))
     for mark in result.marks:
-        print(printable(f"A mark that repeats in the photos of {mark.label} is banned with it."))
+        print(printable(f"The mark that repeats in the photos of {mark.label} is banned."))
     record = result.run.record
     print(
         f"Accuracy on {len(record.photos('val'))} validation photos, measured in torch: "

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import shlex
 from pathlib import Path
 
 import jinja2
@@ -10,7 +11,7 @@ from markupsafe import Markup
 from audit.report.gallery import cut_all
 from audit.report.held_out import examine
 from audit.report.nearest import nearest_patches
-from audit.report.views import Suspect, cell_region, classes_below, make_cards, make_case
+from audit.report.views import classes_below, make_cards, make_case, make_suspect
 from runtime.explain.matches import describe
 from schemas.reasoning import Tree
 from training.features import FeatureStore
@@ -29,7 +30,7 @@ def build_report(run: Run, photos: Photos, title: str) -> str:
     cards = make_cards(record, nearest_patches(run, store))
     cases = [make_case(mistake, cards) for mistake in held_out.mistakes]
     marks = sorted(find_marks(run, store), key=lambda mark: not mark.prototypes)[:_MOST_MARKS]
-    suspects = [Suspect(mark, cell_region(mark.patch.cell, record.grid)) for mark in marks]
+    suspects = [make_suspect(mark, record) for mark in marks]
     cuts = [each.photo for each in suspects]
     cuts += [cut for card in cards.values() for cut in card.cuts()]
     cuts += [cut for case in cases for cut in case.cuts()]
@@ -44,7 +45,11 @@ def build_report(run: Run, photos: Photos, title: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": "{:.1%}".format, "fixed": "{:.2f}".format}
+    environment.filters |= {
+        "percent": "{:.1%}".format,
+        "fixed": "{:.2f}".format,
+        "quoted": shlex.quote,
+    }
     environment.globals |= {
         "pictures": cut_all(cuts, photos, record.manifest),
         "describe": describe,

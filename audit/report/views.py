@@ -38,6 +38,7 @@ class Card:
 class Suspect:
     mark: Mark
     region: Region
+    banned: bool
 
     @property
     def photo(self) -> Cut:
@@ -69,7 +70,7 @@ class Case:
             yield from (reason.here, reason.there)
 
 
-def cell_region(cell: int, grid: Grid) -> Region:
+def _cell_region(cell: int, grid: Grid) -> Region:
     return region_of(cell_box(cell, grid, grid.side, grid.side), grid.side, grid.side)
 
 
@@ -77,14 +78,20 @@ def make_cards(record: RunRecord, nearest: dict[int, list[Neighbour]]) -> dict[i
     return {
         prototype.id: Card(
             prototype,
-            cell_region(prototype.cell, record.grid),
+            _cell_region(prototype.cell, record.grid),
             [
-                (each, Cut(each.entry.hash, cell_region(each.cell, record.grid)))
+                (each, Cut(each.entry.hash, _cell_region(each.cell, record.grid)))
                 for each in nearest[prototype.id]
             ],
         )
         for prototype in record.prototypes
     }
+
+
+def make_suspect(mark: Mark, record: RunRecord) -> Suspect:
+    place = mark.patch.entry.hash, mark.patch.cell
+    banned = any((each.source, each.cell) == place for each in record.banned)
+    return Suspect(mark, _cell_region(mark.patch.cell, record.grid), banned)
 
 
 def make_case(mistake: Mistake, cards: dict[int, Card]) -> Case:

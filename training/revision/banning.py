@@ -3,7 +3,7 @@
 import copy
 import itertools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from schemas.recipe import Recipe, Stage
 from schemas.run import Entry, RunRecord
 from training.data.manifest import Manifest
 from training.device import pick_device
+from training.features import FeatureStore
 from training.feeds import Feed
 from training.figures import class_indices, similarities_of
 from training.fitting import Fitter, Objective
@@ -30,13 +31,14 @@ from training.runs import Run
 
 # For the papers' recipes, which do not train the add-on after projection.
 _GENTLE_ANCHORING = Stage(epochs=5, addon_rate=1e-4)
+_LEAST_EPOCH = 2000
 
 
 @dataclass(frozen=True)
 class Ban:
     run: Run
     replacements: dict[int, Prototype]  # by the id that each takes the place of
-    marks: list[Prototype]  # that a banned prototype answered to, and that went with it
+    marks: list[Prototype]  # an example of each that was banned
     accuracy_before: float
     accuracy_after: float
 
@@ -50,8 +52,11 @@ class _IgnoringFitter(Fitter):
         super().fit(title, stage, objective, feed)
 
 
-def ban(run: Run, photos: Photos, ids: set[int]) -> Ban:
-    """Unnamed prototypes that look like a banned one go too. `run` is left as it is."""
+def ban(run: Run, photos: Photos, ids: Set[int], marked: Set[str] = frozenset()) -> Ban:
+    """Ban prototypes by id, and the repeated marks of the classes `marked`.
+
+    Unnamed prototypes that look like any of these go too. `run` is left as it is.
+    """
     run = replace(run, network=copy.deepcopy(run.network).to(pick_device()))
     record, network = run.record, run.network
     recipe, head = _on_cached_features(record.recipe), network.head
@@ -63,7 +68,7 @@ def ban(run: Run, photos: Photos, ids: set[int]) -> Ban:
         before = _accuracy(head, training)
 
         alike, unused = LookAlikes(training.store, training.entries), _unused_ids(record)
-        marks = [mark.patch for mark in find_marks(run, training.store) if ids & {*mark.prototypes}]
+        marks = _marks_to_ban(run, training.store, ids, marked)
         on_marks = describe_patches({next(unused): each for each in marks}, training.store)
         asked = [each for each in record.prototypes if each.id in ids] + on_marks
         resembles = alike.among(head.sources, alike.patches(asked)).tolist()
@@ -96,6 +101,16 @@ def ban(run: Run, photos: Photos, ids: set[int]) -> Ban:
     return Ban(revised, replacements, on_marks, before, after)
 
 
+def _marks_to_ban(run: Run, store: FeatureStore, ids: Set[int], marked: Set[str]) -> list[Patch]:
+    """Those that were asked for, and those that a banned prototype answers to."""
+    marks = {mark.patch.entry.label: mark for mark in find_marks(run, store)}
+    for label in sorted(marked - marks.keys()):
+        raise UserError(f"No repeated mark was found in a class named {label!r}.")
+    return [
+        mark.patch for label, mark in marks.items() if label in marked or ids & {*mark.prototypes}
+    ]
+
+
 def _unused_ids(record: RunRecord) -> Iterator[int]:
     """Every id that ever left the model is among the banned."""
     return itertools.count(1 + max(each.id for each in (*record.prototypes, *record.banned)))
@@ -104,8 +119,8 @@ def _unused_ids(record: RunRecord) -> Iterator[int]:
 def _on_cached_features(recipe: Recipe) -> Recipe:
     """The backbone stays as training left it, whatever the recipe did with it."""
     anchoring = recipe.anchoring if recipe.anchoring.epochs else _GENTLE_ANCHORING
-    changes = {"augmentation": "features", "anchoring": anchoring, "views_per_epoch": 1}
-    return recipe.model_copy(update=changes)
+    epoch = {"views_per_epoch": 1, "least_epoch": recipe.least_epoch or _LEAST_EPOCH}
+    return recipe.model_copy(update={"augmentation": "features", "anchoring": anchoring, **epoch})
 
 
 def _choose_again(
@@ -117,7 +132,8 @@ def _choose_again(
     banned: Tensor,
 ) -> list[Patch]:
     """A new source patch for each column of `removed`, clear of look-alikes and of those in use."""
-    grid, in_use = training.backbone.grid, {}
+    grid = training.backbone.grid
+    in_use: dict[str, list[int]] = {}
     for each in prototypes:
         in_use.setdefault(each.source, []).append(each.cell)
 

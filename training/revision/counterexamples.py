@@ -22,10 +22,10 @@ from training.head import Head
 from training.revision.lookalikes import ALIKE, LookAlikes
 from training.similarity import max_over_cells, similarity_maps
 
-PAIRS = 96
+PAIRS = 192
 _DONORS_PER_PATCH = 12
-_PHOTOS_PER_STEP, _CELLS_PER_STEP = 4, 1024
-_CELL_WEIGHT, _MATCH_WEIGHT = 10.0, 10.0
+_PHOTOS_PER_STEP, _CELLS_PER_STEP = 2, 512
+_CELL_WEIGHT, _MATCH_WEIGHT = 50.0, 100.0
 
 
 class _Cutting(NamedTuple):
