@@ -1,6 +1,5 @@
-"""Anchors: superpixels that keep the prediction, whatever of other photos replaces the rest."""
+"""Anchors: superpixels that keep the prediction, whichever of the others turn grey."""
 
-import functools
 from collections.abc import Callable
 
 import torch
@@ -8,14 +7,12 @@ from torch import Tensor
 
 from audit.methods.anchor_search import PRECISION, PROOF, Search
 from audit.methods.base import Attribution, Job, Method, blend, scaled
-from audit.methods.helpers import load_images, training_photos
 from audit.methods.perturbation import superpixels, switched
-from audit.subject import BATCH, Subject
+from audit.subject import BATCH
 from schemas.audit import Budget
 from schemas.errors import UserError
 
 REGIONS = 16
-_BACKGROUNDS = 64
 # A prototype's match holds while its similarity falls by no more than this share.
 _SLACK = 0.1
 
@@ -29,7 +26,9 @@ def anchors(job: Job) -> Attribution:
         )
     regions = superpixels(job.image, REGIONS)
     total = int(regions.max()) + 1
-    anchor = Search(holds(job, regions), total, _budget(job.effort) - 1).run()
+    anchor = Search(
+        holds(job, regions), total, _budget(job.effort) - (job.target.kind != "class")
+    ).run()
     values = torch.zeros(total)
     values[list(anchor.regions)] = torch.linspace(1, 0.5, len(anchor.regions))
     findings = {"precision": anchor.precision, "coverage": 0.5 ** len(anchor.regions)}
@@ -38,13 +37,12 @@ def anchors(job: Job) -> Attribution:
 
 
 def holds(job: Job, regions: Tensor) -> Callable[[Tensor], Tensor]:
-    """Whether the prediction stays [N] when the regions that are off [N, S] show another photo."""
-    subject, target, backgrounds = job.subject, job.target, _backgrounds(job.subject)
+    """Whether the prediction stays [N] when the regions that are off [N, S] turn grey."""
+    subject, target = job.subject, job.target
     whole = None if target.kind == "class" else job.score(job.image)
 
     def test(switches: Tensor) -> Tensor:
-        others = backgrounds[torch.randint(len(backgrounds), (len(switches),))]
-        features = subject.features(blend(job.image, switched(switches, regions), others))
+        features = subject.features(blend(job.image, switched(switches, regions), subject.grey))
         if whole is not None:
             return subject.read_score(features, target) >= whole - _SLACK * whole.abs()
         labels = subject.head.decide(subject.match(features).similarities)["label"]
@@ -53,20 +51,8 @@ def holds(job: Job, regions: Tensor) -> Callable[[Tensor], Tensor]:
     return lambda switches: torch.cat([test(batch) for batch in switches.split(BATCH)])
 
 
-@functools.lru_cache(maxsize=2)
-def _backgrounds(subject: Subject) -> Tensor:
-    return load_images(subject, training_photos(subject, _BACKGROUNDS))
-
-
 def _budget(effort: float) -> int:
     return scaled(800, effort, least=PROOF + 40)
 
 
-METHODS = [
-    Method(
-        "anchors",
-        anchors,
-        lambda effort: Budget(forward=_budget(effort)),
-        prepare=lambda job: _backgrounds(job.subject),
-    )
-]
+METHODS = [Method("anchors", anchors, lambda effort: Budget(forward=_budget(effort)))]

@@ -86,8 +86,9 @@ def _teach_cxplain(job: Job, mapper: Mapper) -> None:
 
     def loss(rows: Tensor) -> Tensor:
         logits = mapper(functional.dropout(lessons.features[rows], 0.2), thumbnails[rows])
-        pooled = functional.avg_pool2d(logits, _SIDE // _REGIONS).flatten(1)
-        return functional.kl_div(pooled.log_softmax(1), wanted[rows], reduction="batchmean")
+        shares = logits.flatten(1).softmax(1).view_as(logits)
+        regions = functional.avg_pool2d(shares, _SIDE // _REGIONS, divisor_override=1).flatten(1)
+        return functional.kl_div((regions + 1e-12).log(), wanted[rows], reduction="batchmean")
 
     _fit(mapper, loss, len(wanted), _CXPLAIN_STEPS, BATCH)
 

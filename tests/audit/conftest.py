@@ -1,0 +1,30 @@
+import functools
+
+import pytest
+
+from audit.subject import Subject
+from tests.audit.planted import train_on, write_data
+from training.runs import Run
+
+
+@pytest.fixture(scope="session")
+def planted(tmp_path_factory):
+    """Holds `images` and `masks`."""
+    folder = tmp_path_factory.mktemp("planted")
+    write_data(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def planted_run(planted):
+    return functools.cache(lambda kind: train_on(planted, kind))
+
+
+@pytest.fixture(scope="session")
+def subject(planted_run):
+    return Subject(Run.open(planted_run("tesnet")))
+
+
+@pytest.fixture(scope="session")
+def tree_subject(planted_run):
+    return Subject(Run.open(planted_run("prototree")))

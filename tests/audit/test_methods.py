@@ -1,0 +1,236 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy import ndimage
+from torch import nn
+
+from audit.method_names import METHOD_NAMES
+from audit.methods import METHODS, anchors, attribute, learned, prepare, refusal
+from audit.methods.anchor_search import Search, draw, kl_bound
+from audit.methods.fgvis import bounded_by_first_pass
+from audit.methods.inpainter import Inpainter, inpainter, random_masks
+from audit.methods.perturbation import superpixels
+from audit.methods.rectified import as_cells, rectified
+from audit.methods.relevance import PositiveShares
+from audit.subject import Subject, Target, as_image
+from schemas.errors import UserError
+from tests.audit import planted
+from tests.audit.planted import job_for
+from training.runs import Run
+
+RED, RED_MASK = planted.draw("red", 2000, (40, 8))
+GREEN, GREEN_MASK = planted.draw("green", 2001, (8, 36))
+RULE_BASED = ["fgvis", "deconvnet", "guided-backprop", "lrp", "deeplift"]
+
+
+def points_at(values, mask):
+    """The strongest 3% of the map lie mostly on the square or at its edge: 14% of the image."""
+    values = ndimage.uniform_filter(values.numpy(), 5)
+    top = values >= np.quantile(values, 0.97)
+    return ndimage.maximum_filter(mask, 9)[top].mean() > 0.6
+
+
+def finds_the_squares(name, subject, **settings):
+    return [
+        points_at(attribute(name, job_for(subject, pixels, **settings)).map, mask)
+        for pixels, mask in ((RED, RED_MASK), (GREEN, GREEN_MASK))
+    ]
+
+
+@pytest.mark.parametrize("name", METHOD_NAMES)
+def test_every_method_but_random_finds_the_planted_square(subject, name):
+    assert finds_the_squares(name, subject) == [name != "random"] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("meaningful-perturbation", {"fill": "constant"}),
+        ("meaningful-perturbation", {"fill": "noise"}),
+        ("fido", {"objective": "sdr"}),
+    ],
+)
+def test_each_variant_differs_and_finds_the_square(subject, name, settings):
+    values = attribute(name, job_for(subject, RED, **settings)).map
+    assert points_at(values, RED_MASK)
+    assert not torch.allclose(values, attribute(name, job_for(subject, RED)).map)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("prototype", "occlusion", "lime", "shap", "meaningful-perturbation", "sdr", "fgvis"),
+        *("lrp", "deeplift", "cam"),
+    ],
+)
+def test_a_named_class_gets_its_own_square(subject, name):
+    both = np.where(GREEN_MASK[..., None], GREEN, RED)
+    for label, mask in (("red", RED_MASK), ("green", GREEN_MASK)):
+        job = job_for(subject, both, Target("class", subject.record.labels.index(label)))
+        if name == "sdr":
+            job = replace(job, predicted=0)
+        assert points_at(attribute(name, job).map, mask), label
+
+
+@pytest.mark.parametrize("name", ["prototype", "occlusion", "deeplift", "anchors"])
+def test_a_prototype_is_explained_by_its_match(subject, name):
+    similarities = subject.match(subject.features(as_image(RED))).similarities[0]
+    owned = subject.head.owned[subject.record.labels.index("red")]
+    target = Target("prototype", int(similarities.where(owned, -1).argmax()))
+    assert points_at(attribute(name, job_for(subject, RED, target)).map, RED_MASK)
+
+
+@pytest.mark.parametrize("name", METHOD_NAMES)
+def test_a_method_keeps_to_its_budget_and_to_its_seed(subject, name):
+    job = job_for(subject, RED)
+    prepare(name, job)
+    subject.calls.clear()
+    first, budget = attribute(name, job), METHODS[name].budget(job.effort)
+    spent = subject.passes()
+    assert all(spent[kind] <= allowed for kind, allowed in budget)
+    assert name == "anchors" or spent.total() == budget.total + budget.head
+    if budget.forward > 16:
+        assert spent["forward"] / subject.calls.total() > 6
+    assert torch.equal(first.map, attribute(name, job).map)
+
+
+@pytest.mark.parametrize("name", ["shap", "deeplift"])
+def test_shap_and_deeplift_sum_to_the_score_difference(subject, tree_subject, name):
+    for each in (subject, tree_subject):
+        job = job_for(each, RED, Target("class", 1))
+        difference = job.score(job.image) - job.score(each.grey.expand_as(job.image))
+        assert abs(difference) > 0.01
+        assert attribute(name, job).map.sum() == pytest.approx(float(difference), rel=2e-3)
+
+
+def test_lrp_conserves_relevance(subject, tree_subject):
+    for each in (subject, tree_subject):
+        job = job_for(each, RED)
+        features = each.features(job.image)
+        relevance = job.score(job.image) - each.read_score(0 * features, job.target)
+        assert abs(relevance) > 0.01
+        assert attribute("lrp", job).map.sum() == pytest.approx(float(relevance), rel=2e-3)
+
+
+def test_the_z_plus_rule_shares_by_positive_contributions():
+    layer = nn.Conv2d(4, 1, 1).requires_grad_(False)
+    layer.weight[0, :, 0, 0], layer.bias[0] = torch.tensor([1.0, 3, -2, -4]), 6
+    inputs = torch.tensor([1.0, 1, 1, -1]).view(1, 4, 1, 1).requires_grad_()
+    output = PositiveShares(layer)(inputs)
+    output.backward()
+    assert output.item() == 12
+    assert (inputs * inputs.grad).flatten().tolist() == pytest.approx([1.5, 4.5, 0, 6])
+
+
+def test_the_rewritten_backbone_computes_the_same(subject):
+    image = as_image(RED)
+    cells = as_cells(rectified(subject)(subject.normalise(image)))
+    torch.testing.assert_close(cells, subject.features(image), atol=1e-4, rtol=1e-4)
+
+
+def test_the_relu_rules_differ_from_each_other_and_from_the_gradient(subject):
+    names = "saliency", "smoothgrad", "deconvnet", "guided-backprop"
+    maps = torch.stack([attribute(name, job_for(subject, RED)).map.flatten() for name in names])
+    assert (maps.corrcoef() - torch.eye(4)).max() < 0.98
+
+
+def test_saliency_is_the_scores_gradient(subject):
+    job = job_for(subject, RED)
+    image = job.image.clone().requires_grad_()
+    scores = subject.network(255 * image.permute(0, 2, 3, 1))["scores"]
+    (gradient,) = torch.autograd.grad(scores.max(), image)
+    torch.testing.assert_close(attribute("saliency", job).map, gradient[0].abs().amax(0))
+
+
+def test_fgvis_blocks_units_that_exceed_their_original_activation():
+    graph = torch.fx.symbolic_trace(nn.Sequential(nn.ReLU()))
+    inputs = torch.tensor([1.0, 3.0], requires_grad=True)
+    with bounded_by_first_pass(graph):
+        graph(torch.tensor([2.0, 2.0]))
+        graph(inputs).sum().backward()
+    assert inputs.grad.tolist() == [1, 0]
+
+
+def test_the_models_own_map_sums_to_its_score(subject):
+    job = job_for(subject, RED)
+    score = float(job.score(job.image))
+    assert attribute("prototype", job).map.sum() == pytest.approx(score, rel=1e-4)
+
+
+def test_a_trees_own_map_holds_the_present_steps_of_the_hard_path(tree_subject):
+    for colour in planted.COLOURS:
+        pixels = planted.draw(colour, 2002)[0]
+        outputs = tree_subject.network(torch.tensor(pixels)[None])
+        present = float(outputs["similarities"][outputs["path"] > 0].sum())
+        result = attribute("prototype", job_for(tree_subject, pixels))
+        assert result.map.sum() == pytest.approx(present, rel=1e-4)
+        assert bool(result.caution) == (present == 0)
+
+
+def test_an_anchors_precision_holds_on_fresh_samples(subject):
+    job = job_for(subject, RED)
+    result, regions = attribute("anchors", job), superpixels(job.image, anchors.REGIONS)
+    assert result.caution is None
+    anchor, total = tuple(regions[result.map > 0].unique().tolist()), int(regions.max()) + 1
+    torch.manual_seed(99)
+    holds = anchors.holds(job, regions)
+    assert holds(draw(anchor, 300, total)).float().mean() >= 0.95
+    assert holds(draw((), 100, total)).float().mean() < 0.9
+
+
+def test_the_anchor_search_finds_the_smallest_rule_and_admits_failure():
+    torch.manual_seed(0)
+    found = Search(lambda kept: kept[:, 3] & kept[:, 7], 12, 600).run()
+    assert (sorted(found.regions), found.proven) == ([3, 7], True)
+    assert not Search(lambda kept: torch.rand(len(kept)) < 0.8, 12, 600).run().proven
+    assert kl_bound(1.0, 45, np.log(10), 0) == pytest.approx(0.95, abs=1e-3)
+
+
+def test_anchors_refuses_a_class_that_was_not_predicted(subject):
+    with pytest.raises(UserError, match="not the prediction"):
+        attribute("anchors", job_for(subject, RED, Target("class", 0)))
+
+
+def test_the_inpainter_learns_and_never_sees_what_is_hidden(subject):
+    trained = inpainter(job_for(subject, RED))
+    torch.manual_seed(1)
+    images = torch.cat([as_image(planted.draw("red", seed)[0]) for seed in range(3000, 3032)])
+    masks = nn.functional.interpolate(random_masks(32), planted.SIZE)
+    assert torch.equal(trained(images, masks), trained(images * masks, masks))
+    errors = [
+        ((each(images, masks) - images) * (1 - masks)).abs().mean()
+        for each in (trained, Inpainter())
+    ]
+    assert errors[0] < errors[1]
+
+
+def test_a_helper_is_cached_for_its_own_weights_only(subject, planted_run):
+    expected = attribute("cxplain", job_for(subject, RED)).map
+    again = Subject(Run.open(planted_run("tesnet")))
+    assert torch.equal(attribute("cxplain", job_for(again, RED)).map, expected)
+    assert again.passes().total() == 1
+    other = again.with_shuffled_weights()
+    prepare("cxplain", job_for(other, RED))
+    assert 100 < other.passes().total() <= learned.METHODS[0].training(0.3).total
+
+
+def test_relu_rules_refuse_a_transformer_and_name_a_method_that_works(run_of, photo):
+    subject = Subject(Run.open(run_of("tesnet")))
+    assert [name for name in METHOD_NAMES if refusal(name, subject)] == RULE_BASED
+    job = job_for(subject, np.zeros((160, 160, 3), np.uint8))
+    for name in RULE_BASED:
+        with pytest.raises(UserError, match="test_vit") as error:
+            attribute(name, job)
+        assert refusal(str(error.value).split()[-1].rstrip("."), subject) is None
+
+
+def test_relu_rules_refuse_a_hidden_operation_that_they_do_not_cover(planted_run):
+    class Gate(nn.Module):
+        def forward(self, inputs):
+            return inputs * inputs.sigmoid()
+
+    subject = Subject(Run.open(planted_run("tesnet")))
+    subject.network.backbone.model.layer3 = Gate()
+    assert "uses sigmoid" in refusal("lrp", subject)
