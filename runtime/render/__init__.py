@@ -37,7 +37,9 @@ _HEADINGS = {
 def render(reply: Reply, photo: Image.Image, bundle: Bundle) -> bytes:
     """A PNG. `photo` is the upright image at any scale."""
     names, why = Names(bundle.sidecar.labels), reply.explanation
-    rows = concept_rows(why, names) if why.kind == "concepts" else path_rows(why, names)
+    rows = (
+        concept_rows(why, names) if why.kind == "concepts" else path_rows(why, reply.label, names)
+    )
     shown = photo.resize(fitted(photo.size, PHOTO_SIDE, PHOTO_SIDE), Image.Resampling.BICUBIC)
     notes, top = _notes(reply, names), _HEADER + (0 if reply.familiar else 72)
     left_height = shown.height + 16 + _LINE * len(notes)
@@ -54,7 +56,7 @@ def render(reply: Reply, photo: Image.Image, bundle: Bundle) -> bytes:
     for number, row in enumerate(rows, 1):
         _draw_row(canvas, row, y)
         if row.match:
-            canvas.badge(_ROWS_LEFT + 17, y + _ROW / 2, number, row.strong)
+            canvas.badge(_ROWS_LEFT + 17, y + _ROW / 2, number, row.emphasis)
             _draw_pair(canvas, row.match, y + (_ROW - _TILE) // 2, photo, reply, bundle)
         y += _ROW if row.match else _SUM_ROW
 
@@ -66,7 +68,7 @@ def render(reply: Reply, photo: Image.Image, bundle: Bundle) -> bytes:
 def _notes(reply: Reply, names: Names) -> list[tuple[list[str], str]]:
     """The lines under the photo, each with its colour."""
     notes = [
-        ([f"{_percent(each.probability)}  ", names.label(each.label)], MUTED)
+        ([names.label(each.label), f"   {_percent(each.probability)}"], MUTED)
         for each in reply.alternatives[:5]
     ]
     if notes:
@@ -108,11 +110,11 @@ def _draw_photo(
     for row in rows:
         if row.match:
             x0, y0, x1, y1 = _scaled_box(row.match, reply, shown)
-            boxes.append(((_MARGIN + x0, top + y0, _MARGIN + x1, top + y1), row.strong))
-    for box, strong in sorted(boxes, key=lambda each: each[1]):
-        canvas.frame(box, strong)
+            boxes.append(((_MARGIN + x0, top + y0, _MARGIN + x1, top + y1), row.emphasis))
+    for box, emphasis in sorted(boxes, key=lambda each: each[1] == "strong"):
+        canvas.frame(box, emphasis)
     taken: list[tuple[float, float]] = []
-    for number, ((left, y, *_), strong) in enumerate(boxes, 1):
+    for number, ((left, y, *_), emphasis) in enumerate(boxes, 1):
         # Prototypes often share a box, so a number moves along its edge until it is clear.
         x = left
         while any(abs(x - a) < _BADGE and abs(y - b) < _BADGE for a, b in taken):
@@ -120,7 +122,7 @@ def _draw_photo(
             if x > _MARGIN + shown.width:
                 x, y = left, y + _BADGE
         taken.append((x, y))
-        canvas.badge(x, y, number, strong)
+        canvas.badge(x, y, number, emphasis)
 
 
 def _draw_pair(
@@ -139,13 +141,20 @@ def _draw_pair(
 
 def _draw_row(canvas: Canvas, row: Row, y: int) -> None:
     canvas.draw.line((_ROWS_LEFT, y, _RIGHT, y), RULE)
-    colour = AGAINST if row.bar.end < row.bar.start else ACCENT if row.strong else MUTED
+    if row.bar is None:
+        canvas.text(
+            _ROWS_LEFT + 48, y + 36, row.title, 22, bold=True, room=_RIGHT - _ROWS_LEFT - 48
+        )
+        return
+    colour = MUTED if row.emphasis == "absent" else ACCENT
+    if row.bar.end < row.bar.start:
+        colour = AGAINST
     if row.match:
         end = canvas.text(_RIGHT, y + 38, row.value, 22, colour, bold=True, align="right")
         canvas.text(_TEXT_LEFT, y + 38, row.title, 22, room=end - 116 - _TEXT_LEFT)
         canvas.text(_TEXT_LEFT, y + 68, row.detail, 18, MUTED)
     else:
-        canvas.text(_ROWS_LEFT + 48, y + 34, row.title, 22, bold=row.strong)
+        canvas.text(_ROWS_LEFT + 48, y + 34, row.title, 22, bold=row.emphasis == "strong")
         canvas.text(_BAR_LEFT - 16, y + 34, row.value, 22, colour, bold=True, align="right")
     top, length = y + (55 if row.match else 19), _RIGHT - _BAR_LEFT
     start, end = (_BAR_LEFT + length * share for share in sorted((row.bar.start, row.bar.end)))

@@ -11,6 +11,7 @@ INK, MUTED, RULE, TRACK = "#18212b", "#5a6673", "#dde2e7", "#eef1f4"
 ACCENT, MARK, AGAINST = "#0b6e75", "#ffc933", "#b4472c"
 CAUTION, CAUTION_INK = "#fff3d1", "#6b4a00"
 
+Emphasis = Literal["strong", "minor", "absent"]
 Rectangle = tuple[float, float, float, float]
 # Pillow draws shapes with hard edges, so each is drawn this much larger and reduced.
 _SMOOTHING = 3
@@ -63,21 +64,23 @@ class Canvas:
         """The whole picture in a square, in its own proportions."""
         self.rounded((x, y, x + side, y + side), 8, padded(picture, side))
 
-    def badge(self, x: float, y: float, number: int, strong: bool, radius: int = 17) -> None:
+    def badge(self, x: float, y: float, number: int, emphasis: Emphasis) -> None:
         """A number in a disc around (x, y)."""
-        for inset, colour in ((0, INK), (2, MARK if strong else "white")):
-            reach = radius - inset
+        radius, size = (14, 15) if emphasis == "minor" else (17, 18)
+        fill = MARK if emphasis == "strong" else "white"
+        for reach, colour in ((radius, INK), (radius - 2, fill)):
             self.rounded((x - reach, y - reach, x + reach, y + reach), reach, colour)
-        self.text(x, y + 7, str(number), 18, bold=True, align="middle")
+        self.text(x, y + round(0.37 * size), str(number), size, bold=True, align="middle")
 
-    def frame(self, box: Rectangle, strong: bool) -> None:
-        """Solid and yellow, or dashed and white. The dark edge shows it on any photo."""
+    def frame(self, box: Rectangle, emphasis: Emphasis) -> None:
+        """Yellow, thin and white, or dashed. The dark edge shows it on any photo."""
         left, top, right, bottom = map(round, box)
         corners = [(left, top), (right, top), (right, bottom), (left, bottom), (left, top)]
-        if strong:
-            for width, colour, grow in ((6, INK, 3), (4, MARK, 2)):
+        if emphasis != "absent":
+            reach, colour = (2, MARK) if emphasis == "strong" else (1, "white")
+            for grow, ink in ((reach + 1, INK), (reach, colour)):
                 grown = (left - grow, top - grow, right + grow, bottom + grow)
-                self.draw.rectangle(grown, outline=colour, width=width)
+                self.draw.rectangle(grown, outline=ink, width=2 * grow)
             return
         self.draw.line(corners, INK, 3)
         for x in range(left, right, 14):

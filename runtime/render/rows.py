@@ -4,8 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
+from runtime.render.canvas import Emphasis
 from runtime.render.fonts import legible
 from schemas.reply import ConceptsExplanation, Match, PathExplanation, PrototypeRef, Reply
+
+# Ten equal boxes would hide the photo, so only TesNet's strongest terms stand out.
+_LEADING = 3
 
 
 @dataclass(frozen=True)
@@ -22,8 +26,8 @@ class Row:
     title: list[str]
     detail: str
     value: str
-    bar: Bar
-    strong: bool = True
+    bar: Bar | None
+    emphasis: Emphasis = "strong"
     match: Match | None = None
 
 
@@ -56,31 +60,33 @@ def concept_rows(why: ConceptsExplanation, names: Names) -> list[Row]:
             f"similarity {each.similarity:.2f} x weight {each.weight:.2f}",
             f"{each.contribution:+.2f}",
             bar(sums[index], sums[index + 1]),
-            match=each,
+            "strong" if index < _LEADING else "minor",
+            each,
         )
         for index, each in enumerate(why.evidence)
     ]
     if why.rest:
-        rows.append(Row(["All other patches"], "", f"{why.rest:+.2f}", bar(*sums[-2:]), False))
+        rows.append(Row(["All other patches"], "", f"{why.rest:+.2f}", bar(*sums[-2:]), "minor"))
     return [*rows, Row(["Score"], "", f"{why.score:.2f}", bar(0, why.score))]
 
 
-def path_rows(why: PathExplanation, names: Names) -> list[Row]:
+def path_rows(why: PathExplanation, label: str, names: Names) -> list[Row]:
     """Each bar is a similarity, and its tick the threshold."""
     values = [value for step in why.steps for value in (step.similarity, step.threshold)]
     low, high = min(0.0, *values), max(1.0, *values)
-    return [
+    rows = [
         Row(
             names.prototype(step.prototype),
             f"similarity {step.similarity:.2f}, {'over' if step.present else 'not over'} "
             f"{step.threshold:.2f}",
             "present" if step.present else "absent",
             Bar(0, (step.similarity - low) / (high - low), (step.threshold - low) / (high - low)),
-            step.present,
+            "strong" if step.present else "absent",
             step,
         )
         for step in why.steps
     ]
+    return [*rows, Row(["These answers lead to ", names.label(label)], "", "", None)]
 
 
 def contrast_line(reply: Reply, names: Names) -> list[str]:

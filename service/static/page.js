@@ -71,6 +71,7 @@ function refresh() {
     showPhoto(photo, reply.image);
     showReasons(reply, photo);
     showResult(true);
+    if (reply.contrast) byId("contrast").scrollIntoView({ block: "nearest" });
     byId("status").replaceChildren(file.name, element("span", "spoken", `: ${reply.summary}`));
   });
 }

@@ -2,7 +2,7 @@
 
 import * as api from "./api.js";
 import { byId, element, fixed, place, signed } from "./dom.js";
-import { shares, showBoxes, showHeat } from "./stage.js";
+import { emphasis, shares, showBoxes, showHeat } from "./stage.js";
 
 const TILE = 128;
 const name = (text) => element("bdi", "", text);
@@ -95,7 +95,7 @@ function sumRow(title, value, track) {
 }
 
 function matchRow({ match, detail, value, bar }, number, reply, photo) {
-  const absent = match.present === false ? " absent" : "";
+  const kind = emphasis(match, number - 1);
   const { id, name: given, patch } = match.prototype;
   const theirs = element("span", "tile", `#${id}`);
   const show = (image) => theirs.replaceChildren(tile(image, [0, 0, 1, 1], "The training patch"));
@@ -103,8 +103,8 @@ function matchRow({ match, detail, value, bar }, number, reply, photo) {
   if (patch) api.patch(patch, reply.model.version).then(show, () => {});
   const row = element(
     "li",
-    `row${absent}`,
-    element("span", `badge${absent}`, number),
+    `row ${kind}`,
+    element("span", `badge ${kind}`, number),
     element("span", "tile", tile(photo, shares(match, reply.image), "The part of your photo")),
     theirs,
     element("span", "title", name(describe(match.prototype)), given ? element("small", "", ` #${id}`) : ""),

@@ -5,6 +5,15 @@ import { byId, element, place } from "./dom.js";
 // About a number's width, as a share of the photo's on a phone.
 const BADGE = 0.075;
 
+// Ten equal boxes would hide the photo, so only TesNet's strongest terms stand out.
+const LEADING = 3;
+
+/** How a match is drawn, as a class name. */
+export function emphasis(match, index) {
+  if ("present" in match) return match.present ? "present" : "absent";
+  return index < LEADING ? "leading" : "minor";
+}
+
 /** A match's box as shares of the photo: [left, top, width, height]. */
 export function shares({ box: [x0, y0, x1, y1] }, { width, height }) {
   return [x0 / width, y0 / height, (x1 - x0) / width, (y1 - y0) / height];
@@ -20,11 +29,11 @@ export function showBoxes(matches, size) {
   const taken = [];
   const marks = matches.map((match, index) => {
     const [left, top, width, height] = shares(match, size);
-    const kind = match.present === false ? " absent" : "";
+    const kind = emphasis(match, index);
     const [x, y] = clearSpot(left, top, taken, size.width / size.height);
     return [
-      place(element("div", `box${kind}`), { left, top, width, height }),
-      place(element("span", `badge${kind}`, index + 1), { left: x, top: y }),
+      place(element("div", `box ${kind}`), { left, top, width, height }),
+      place(element("span", `badge ${kind}`, index + 1), { left: x, top: y }),
     ];
   });
   byId("boxes").replaceChildren(...marks.flat());

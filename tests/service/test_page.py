@@ -1,0 +1,219 @@
+"""The page at `/`, in real Chromium."""
+
+import io
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+from playwright.sync_api import expect
+
+from runtime.bundle import Bundle, content_version
+from tests.browser import MARKUP, chromium, fits_a_phone, watched_page
+from tests.support import serving
+
+KEY = "open sésame"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser, server):
+    with watched_page(browser, server.url) as opened:
+        opened.goto(server.url)
+        yield opened
+
+
+def choose(page, data, name="photo.jpg"):
+    page.set_input_files("#file", {"name": name, "mimeType": "image/jpeg", "buffer": data})
+
+
+def explain(page, server, data, model="tesnet", name="photo.jpg"):
+    """Show `data` on the page, and return what the service says of it."""
+    page.select_option("#model", model)
+    choose(page, data, name)
+    expect(page.locator("#status")).to_contain_text(name)
+    return server.client.post("/predict", params={"model": model}, content=data).json()
+
+
+def matches_in(reply):
+    return reply["explanation"].get("evidence") or reply["explanation"]["steps"]
+
+
+def rectangles(page, selector):
+    return page.eval_on_selector_all(
+        selector,
+        """nodes => nodes.map(node => node.getBoundingClientRect())
+            .map(box => [box.left, box.top, box.right, box.bottom])""",
+    )
+
+
+def assert_boxes_sit_right(page, reply):
+    [(left, top, right, bottom)] = rectangles(page, "#photo")
+    scale = reply["image"]["width"] / (right - left)
+    assert scale * (bottom - top) == pytest.approx(reply["image"]["height"], abs=1)
+    drawn = (np.array(rectangles(page, ".box")) - [left, top, left, top]) * scale
+    assert drawn == pytest.approx(np.array([each["box"] for each in matches_in(reply)]), abs=1)
+
+
+def test_it_shows_the_reply_on_a_desk_and_on_a_phone(page, server, photo, kind):
+    reply = explain(page, server, photo.read_bytes(), kind)
+    matches = matches_in(reply)
+    expect(page.locator("#label")).to_have_text(reply["label"])
+    expect(page.locator("#summary")).to_have_text(reply["summary"])
+    expect(page.get_by_label("The training patch")).to_have_count(len(matches))
+    expect(page.locator("#generated")).to_be_hidden()
+    if kind == "tesnet":
+        values = [f"{each['contribution']:+.2f}".replace("-", "\u2212") for each in matches]
+        bars, [score] = rectangles(page, ".row .fill"), rectangles(page, "#total .fill")
+        signs = np.sign([each["contribution"] for each in matches])
+        lengths = [right - left for left, _, right, _ in bars]
+        assert signs @ lengths == pytest.approx(score[2] - score[0], abs=3)
+    else:
+        values = ["present" if each["present"] else "absent" for each in matches]
+    expect(page.locator(".row .value")).to_have_text(values)
+    assert_boxes_sit_right(page, reply)
+    assert fits_a_phone(page)
+    assert_boxes_sit_right(page, reply)
+
+
+def test_pointer_and_keyboard_light_a_box_and_its_heat_map(page, server, photo):
+    explain(page, server, photo.read_bytes())
+    page.locator(".row").nth(2).hover()
+    expect(page.locator("#boxes .badge.lit")).to_have_text("3")
+    expect(page.locator("#heat")).to_have_css("opacity", "1")
+    page.mouse.move(0, 0)
+    expect(page.locator("#heat")).to_have_css("opacity", "0")
+    page.locator("#alternatives button").last.focus()
+    page.keyboard.press("Tab")
+    expect(page.locator("#boxes .badge.lit")).to_have_text("1")
+
+
+def test_an_alternative_shows_why_it_lost(page, server, photo, kind):
+    other = explain(page, server, photo.read_bytes(), kind)["alternatives"][0]["label"]
+    query = {"model": kind, "contrast": other}
+    why = server.client.post("/predict", params=query, content=photo.read_bytes()).json()
+    button = page.locator("#alternatives button").first
+    button.press("Enter")
+    expect(page.locator("#contrast h3")).to_have_text(f"Why not {other}?")
+    if kind == "tesnet":
+        expect(page.locator("#contrast")).to_contain_text(f"{why['contrast']['margin']:.2f} less")
+        expect(page.locator(".row .title").first).to_contain_text(other)
+    else:
+        parting = why["contrast"]["step"]["prototype"]["id"]
+        expect(page.locator(".row.parting")).to_contain_text(f"Patch {parting} ")
+    expect(button).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.locator("#contrast")).to_be_empty()
+
+
+@pytest.mark.parametrize("format_", ["JPEG", "HEIF", "TIFF"])
+def test_boxes_sit_right_on_a_rotated_photo(page, server, photo, format_):
+    upright, exif, file = Image.open(photo).resize((300, 200)), Image.Exif(), io.BytesIO()
+    exif[ExifTags.Base.Orientation] = 6
+    upright.transpose(Image.Transpose.ROTATE_90).save(file, format_, exif=exif.tobytes())
+    assert_boxes_sit_right(page, explain(page, server, file.getvalue()))
+    page.locator("#boxes").evaluate("boxes => boxes.hidden = true")
+    shown = page.locator("#photo").screenshot()
+    small = [
+        each.convert("RGB").resize((30, 20)) for each in (Image.open(io.BytesIO(shown)), upright)
+    ]
+    assert np.abs(np.subtract(*small, dtype=float)).mean() < 4
+
+
+@pytest.mark.parametrize("event", ["drop", "paste"])
+def test_a_photo_can_be_dropped_or_pasted(page, photo, event):
+    page.evaluate(
+        """([type, bytes]) => {
+            const data = new DataTransfer();
+            data.items.add(new File([Uint8Array.from(bytes)], "given.jpg"));
+            document.dispatchEvent(type === "drop" ? new DragEvent(type, {dataTransfer: data})
+                : new ClipboardEvent(type, {clipboardData: data}));
+        }""",
+        [event, list(photo.read_bytes())],
+    )
+    expect(page.locator("#result")).to_be_visible()
+
+
+def test_the_explanation_can_be_saved(page, server, photo):
+    explain(page, server, photo.read_bytes())
+    with page.expect_download() as saved:
+        page.click("#save")
+    assert Image.open(saved.value.path()).format == "PNG"
+
+
+def test_an_error_says_what_to_do_and_hides_the_last_answer(page, server, photo):
+    page.refusals = (415,)
+    explain(page, server, photo.read_bytes())
+    choose(page, b"plain words")
+    expect(page.get_by_role("alert")).to_contain_text("Choose a photo in one of them.")
+    expect(page.locator("#result")).to_be_hidden()
+    explain(page, server, photo.read_bytes())
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_a_generated_sentence_stands_apart(page, server, photo):
+    """The service's part is played here, since these bundles have no generator."""
+    listed = server.client.get("/models").json()
+    listed["models"][0]["sentences"] = True
+    reply = server.client.post("/predict?heatmaps=true", content=photo.read_bytes()).json()
+    page.route("**/models", lambda route: route.fulfill(json=listed))
+    page.route("**/*sentence=true", lambda route: route.fulfill(json=reply | {"sentence": MARKUP}))
+    page.reload()
+    choose(page, photo.read_bytes())
+    expect(page.locator("#generated")).to_contain_text("may be wrong")
+    expect(page.locator("#generated #sentence")).to_have_text(MARKUP)
+
+
+def altered(folder, out, pictures):
+    """A copy whose names are markup, and to which every image is unfamiliar."""
+    bundle = Bundle.open(shutil.copytree(folder, out))
+    old = bundle.sidecar
+    changes = {
+        "name": out.name,
+        "labels": [label + MARKUP for label in old.labels],
+        "prototypes": [each.model_copy(update={"name": MARKUP}) for each in old.prototypes],
+        "calibration": old.calibration.model_copy(update={"familiar_above": 2.0}),
+        "files": {k: v for k, v in old.files.items() if pictures or not k.endswith(".jpg")},
+    }
+    new = old.model_copy(update=changes)
+    replace(
+        bundle, sidecar=new.model_copy(update={"version": content_version(new)})
+    ).write_sidecar()
+    return out
+
+
+def test_a_server_with_a_key_and_awkward_models(browser, bundle_of, photo, tmp_path):
+    bundles = [
+        altered(bundle_of("tesnet"), tmp_path / name, pictures)
+        for name, pictures in (("mésange bleue", True), ("bare", False))
+    ]
+    environment = {"PROTOLENS_API_KEY": KEY, "PROTOLENS_ENGINE": "onnxruntime"}
+    with (
+        serving(tmp_path, *bundles, environment=environment) as server,
+        watched_page(browser, server.url) as page,
+    ):
+        page.refusals = (401,)
+        page.goto(server.url)
+        choose(page, photo.read_bytes())
+        expect(page.get_by_role("alert")).to_contain_text("needs an API key")
+        expect(page.locator("#key")).to_be_focused()
+        for key, selector, text in (("wrong", "#error", "not accepted"), (KEY, "#label", MARKUP)):
+            page.fill("#key", key)
+            page.press("#key", "Enter")
+            expect(page.locator(selector)).to_contain_text(text)
+        expect(page.locator("#unfamiliar")).to_be_visible()
+        expect(page.locator(".row .title bdi").first).to_have_text(MARKUP)
+        expect(page.get_by_label("The training patch")).to_have_count(10)
+        page.locator("#alternatives button").first.click()
+        expect(page.locator("#contrast h3")).to_contain_text(MARKUP)
+        assert fits_a_phone(page)
+
+        page.select_option("#model", "bare")
+        expect(page.get_by_label("The training patch")).to_have_count(0)
+        expect(page.get_by_label("The part of your photo")).to_have_count(10)
