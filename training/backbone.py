@@ -54,7 +54,8 @@ class Backbone(nn.Module):
         tokens = self.model.forward_features(inputs)
         if tokens.ndim == 4:
             channels_last = getattr(self.model, "output_fmt", "NCHW") == "NHWC"
-            tokens = tokens.flatten(1, 2) if channels_last else tokens.flatten(2).transpose(1, 2)
+            # OpenVINO would fold a final transpose into the head, across the cut at `features`.
+            tokens = (tokens if channels_last else tokens.permute(0, 2, 3, 1)).flatten(1, 2)
         cells = tokens[:, getattr(self.model, "num_prefix_tokens", 0) :]
         return cells, tokens[:, 0] if self._has_class_token else cells.mean(1)
 
@@ -76,7 +77,7 @@ class Backbone(nn.Module):
     def last_block(self) -> list[nn.Parameter]:
         """The parameters of timm's last group below the head, such as ResNet-50's `layer4.2`."""
         matcher = self.model.group_matcher(coarse=False)
-        groups = timm.models.group_parameters(self.model, matcher, output_values=True)
+        groups = timm.models.group_parameters(self.model, matcher, return_values=True)
         return list(groups[max(groups)])
 
     def fingerprint(self) -> str:

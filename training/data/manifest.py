@@ -14,8 +14,8 @@ from schemas.run import Entry
 from training.data.listing import Listed, Listing, some_of
 
 _THUMBNAIL = 24
-# Two thumbnails that nowhere differ by more than this are one picture, saved or resized again.
-_SAME_PICTURE = 6
+# Two thumbnails within both of these are one picture, saved or resized again.
+_LARGEST_DIFFERENCE, _MEAN_DIFFERENCE = 16, 1.5
 _LEAST_TO_HOLD_OUT = 4
 _PRIORITY = {"train": 0, "val": 1, "test": 2}
 
@@ -109,9 +109,12 @@ def _mark_copies(photos: list[_Scanned]) -> list[Entry]:
     originals: dict[int, str] = {}
     for number, photo in enumerate(photos):
         if number not in originals:
-            near = np.array(index.query_ball_point(index.data[number], _SAME_PICTURE / 2, p=np.inf))
-            distance = np.abs(thumbnails[near].astype(np.int16) - photo.thumbnail).max((1, 2, 3))
-            for copy in near[(distance <= _SAME_PICTURE) & (near > number)]:
+            near = np.array(
+                index.query_ball_point(index.data[number], 2 * _MEAN_DIFFERENCE, p=np.inf)
+            )
+            apart = np.abs(thumbnails[near].astype(int) - photo.thumbnail).reshape(len(near), -1)
+            same = (apart.max(1) <= _LARGEST_DIFFERENCE) & (apart.mean(1) <= _MEAN_DIFFERENCE)
+            for copy in near[same & (near > number)]:
                 originals.setdefault(copy, photo.listed.path)
     return [
         Entry(**vars(photo.listed), hash=photo.hash, copy_of=originals.get(number))
