@@ -1,0 +1,77 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from cli.main import main
+from runtime.storage import file_hash
+from tests.support import protolens
+
+
+def test_predict_prints_the_http_reply_and_the_file(bundle_of, server, photo, tmp_path):
+    (tmp_path / "in/deep").mkdir(parents=True)
+    shutil.copy(photo, tmp_path / "in/deep/a.JPG")
+    (tmp_path / "in/broken.png").write_text("text")
+    result = protolens("predict", bundle_of("tesnet"), "in", cwd=tmp_path)
+    bad, good = map(json.loads, result.stdout.splitlines())
+    served = server.client.post("/predict", content=photo.read_bytes()).json()
+    assert good == {"file": os.path.join("in", "deep", "a.JPG"), **served}
+    assert (bad["error"]["code"], result.returncode) == ("not_an_image", 1)
+
+
+def test_evaluate_scores_the_replies_and_no_training_photo(model, drawn, tmp_path, capsys):
+    data = shutil.copytree(drawn / "images/test", tmp_path / "data")
+    right = [
+        model.predict(path.read_bytes()).label == path.parent.name for path in data.glob("*/*")
+    ]
+    trained_on = {each.source for each in model.sidecar.prototypes}
+    for path in drawn.glob("images/train/*/*"):
+        if file_hash(path) in trained_on:
+            shutil.copy(path, data / path.parent.name / f"seen-{path.name}")
+    assert main(["evaluate", str(model.bundle.folder), str(data), "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["count"], result["accuracy"]) == (len(right), sum(right) / len(right))
+    assert sum(result["left_out"].values()) == len(trained_on)
+
+
+def without(modules, *arguments):
+    """Run the command as in an install that lacks these modules."""
+    code = f"import sys; sys.modules.update(dict.fromkeys({modules})); from cli.main import main"
+    command = [sys.executable, "-c", f"{code}; sys.exit(main())", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+
+def test_a_plain_install_evaluates_and_says_how_to_train(bundle_of, drawn, tmp_path):
+    extras, data = ("torch", "scipy", "onnx", "timm", "openvino"), drawn / "images"
+    assert "onnxruntime float32" in without(extras, "evaluate", bundle_of("tesnet"), data).stdout
+    result = without(extras, "train", data, "--model", "tesnet", "--out", tmp_path / "run")
+    assert (result.returncode, "[train]" in result.stderr) == (1, True)
+
+
+def test_help_loads_no_heavy_library():
+    assert "serve" in without(("numpy", "pydantic", "bentoml", "PIL"), "--help").stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("train {data} --out {new}", "Choose a kind"),
+        ("train {data} --model tesnet --out {run}", "--overwrite"),
+        ("train {new} --model tesnet --out {new}", "does not exist"),
+        ("train {data} --model tesnet --backbone nonet --out {new}", "no model named"),
+        ("export {bundle} --out {new}", "is a bundle"),
+        ("export {run} --out {new} --name a/b", "cannot name"),
+        ("export {run} --out {new} --data {bundle}", "give --data"),
+        ("evaluate {run} {data}", "is a run"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_leaves_nothing(
+    line, cause, run_of, bundle_of, drawn, tmp_path, capsys
+):
+    places = {"data": drawn / "images", "run": run_of("tesnet"), "bundle": bundle_of("tesnet")}
+    assert main([word.format(new=tmp_path / "new", **places) for word in line.split()]) == 1
+    assert cause in capsys.readouterr().err.splitlines()[-1]
+    assert not list(tmp_path.iterdir())

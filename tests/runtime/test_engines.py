@@ -1,0 +1,119 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from runtime.bundle import Bundle
+from runtime.engines import choice
+from runtime.engines.batching import Batcher
+from runtime.engines.choice import choose_engine, open_engine
+from runtime.images import decode
+from runtime.model import Model
+from runtime.probes import check_probes
+from schemas.errors import UserError
+from tests.support import wait_until
+
+
+@pytest.fixture
+def files(drawn):
+    return [path.read_bytes() for path in sorted(drawn.glob("images/test/*/*.jpg"))]
+
+
+@pytest.fixture
+def without_gpu(monkeypatch):
+    monkeypatch.setattr(choice, "has_gpu", lambda: False)
+
+
+def measured(folder, passed):
+    """The bundle with only these lower precisions recorded as passed."""
+    bundle = Bundle.open(folder)
+    accuracy = [
+        each.model_copy(update={"passed": each.precision in ("float32", *passed)})
+        for each in bundle.sidecar.accuracy
+    ]
+    return replace(bundle, sidecar=bundle.sidecar.model_copy(update={"accuracy": accuracy}))
+
+
+def test_the_engines_agree_in_float32(bundle_of, kind, files):
+    one, other = (Model(bundle_of(kind), name, "float32") for name in ("onnxruntime", "openvino"))
+    for data in files:
+        photo = decode(data, one.size)
+        expected, found = one.infer(photo), other.infer(photo)
+        assert found.keys() == expected.keys()
+        assert found["similarities"] == pytest.approx(expected["similarities"], abs=1e-3)
+
+
+def test_a_reply_is_the_same_alone_and_among_others(model, files):
+    alone = [model.predict(data) for data in files]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(model.predict, files * 3)) == alone * 3
+
+
+@pytest.mark.usefixtures("without_gpu")
+def test_only_a_precision_that_passed_is_used(bundle_of):
+    failed, passed = measured(bundle_of("tesnet"), []), measured(bundle_of("tesnet"), ["int8"])
+    assert choose_engine(failed, 1, None, None).precision == "float32"
+    assert choose_engine(passed, 1, None, None).precision == "int8"
+    with pytest.raises(UserError, match="protolens verify"):
+        choose_engine(failed, 1, None, "int8")
+
+
+@pytest.mark.parametrize(
+    ("flags", "order"),
+    [
+        ({"amx_bf16", "avx512_bf16"}, ["bfloat16", "int8", "float32"]),
+        ({"avx512_bf16"}, ["int8", "bfloat16", "float32"]),
+        (set(), ["int8", "float32"]),
+    ],
+)
+def test_the_order_follows_the_cpu(monkeypatch, flags, order):
+    monkeypatch.setattr(choice, "cpu_flags", lambda: flags)
+    monkeypatch.setattr(choice, "has_bfloat16", lambda: bool(flags))
+    assert [precision for _, precision in choice.cpu_settings()][:-1] == order
+
+
+def test_the_probes_catch_an_engine_that_computes_something_else(bundle_of):
+    bundle = Bundle.open(bundle_of("tesnet"))
+    engine = open_engine(bundle, ("openvino", "int8"), 1)
+    check_probes(bundle, engine)
+    sound = engine.run
+    engine.run = lambda pixels: sound(pixels // 4)
+    with pytest.raises(UserError, match="start-up probes"):
+        check_probes(bundle, engine)
+
+
+@pytest.mark.skipif(choice.has_gpu(), reason="needs a host without a GPU")
+def test_cuda_never_falls_back_unnoticed(bundle_of):
+    with pytest.raises(UserError, match="CUDA"):
+        Model(bundle_of("tesnet"), "cuda")
+
+
+@pytest.mark.gpu
+def test_cuda_agrees_with_the_reference(bundle_of, kind, files):
+    cuda, reference = Model(bundle_of(kind)), Model(bundle_of(kind), "onnxruntime")
+    assert cuda.engine.name == "cuda"
+    for photo in (decode(data, cuda.size) for data in files):
+        expected = reference.infer(photo)["similarities"]
+        assert cuda.infer(photo)["similarities"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_batch_takes_what_is_queued_and_waits_for_nothing():
+    class Held:
+        batch_size, batches, release = 4, [], threading.Event()
+
+        def run(self, pixels, extras):
+            self.batches.append(np.count_nonzero(pixels))
+            self.release.wait(30)
+            return {"label": pixels[:, 0]}
+
+    batcher = Batcher(Held())
+    with ThreadPoolExecutor(6) as pool:
+        answers = [pool.submit(batcher.run, np.array([1]))]
+        wait_until(lambda: Held.batches)
+        answers += [pool.submit(batcher.run, np.array([number])) for number in range(2, 7)]
+        wait_until(lambda: len(batcher._waiting) == 5)
+        Held.release.set()
+    assert [answer.result()["label"] for answer in answers] == [1, 2, 3, 4, 5, 6]
+    assert Held.batches == [1, 4, 1]

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from runtime.calibration import calibrate, class_probabilities
+from runtime.model import Model
+from runtime.scoring import auroc, calibration_error, score
+
+
+def test_figures_of_a_small_case():
+    figures = score(list("aaab"), list("aaba"), [0.9, 0.9, 0.6, 0.6])
+    assert (figures.accuracy, figures.balanced_accuracy) == pytest.approx((0.5, 1 / 3))
+    assert figures.calibration_error == pytest.approx((0.2 + 1.2) / 4)
+    assert figures.error_auroc == 1
+    assert [each.precision for each in figures.classes] == pytest.approx([2 / 3, 0])
+    assert {(each.truth, each.predicted) for each in figures.confusions} == {("a", "b"), ("b", "a")}
+
+
+def test_a_tie_counts_half_in_the_auroc():
+    assert auroc(np.array([1.0, 2, 2, 3]), np.array([False, False, True, True])) == 3.5 / 4
+    assert auroc(np.ones(2), np.ones(2, bool)) is None
+
+
+def test_calibration_finds_the_scale_that_made_the_labels(bundle_of):
+    generator = np.random.default_rng(0)
+    scores = generator.normal(size=(4000, 4))
+    truth = (3 * scores + generator.gumbel(size=scores.shape)).argmax(1)
+    familiarity = generator.uniform(0.5, 0.9, len(truth))
+    outputs = {"scores": scores, "label": scores.argmax(1), "familiarity": familiarity}
+    fitted = calibrate(Model(bundle_of("tesnet")).sidecar, outputs, truth)
+    assert fitted.scale == pytest.approx(3, rel=0.1)
+    probabilities = class_probabilities(scores, fitted.scale).max(1)
+    assert calibration_error(probabilities, outputs["label"] == truth) < 0.03
+    assert 0.4 < fitted.familiar_above < 0.52

@@ -1,0 +1,117 @@
+import base64
+import json
+import os
+import socket
+import subprocess
+from urllib.parse import urlsplit
+
+import pytest
+
+from runtime.images import MAX_BYTES
+from schemas.reply import Reply
+from service.uploads import MAX_BATCH
+
+
+def error_of(response):
+    return response.status_code, response.json()["error"]["code"]
+
+
+def test_raw_and_multipart_bodies_get_one_reply_whatever_they_are_called(server, photo, kind):
+    data, path = photo.read_bytes(), f"/predict?model={kind}"
+    raw = server.client.post(path, content=data, headers={"content-type": "text/plain"})
+    form = server.client.post(path, files={"image": ("notes.png", data, "application/pdf")})
+    assert Reply.model_validate(raw.json()).model.name == kind
+    assert form.json() == raw.json()
+
+
+def test_the_first_bundle_is_the_default(server, photo):
+    reply = server.client.post("/predict", content=photo.read_bytes()).json()
+    assert reply["model"]["name"] == "tesnet"
+    patch = server.client.get(reply["explanation"]["evidence"][0]["prototype"]["patch"])
+    assert (patch.headers["content-type"], patch.content[:2]) == ("image/jpeg", b"\xff\xd8")
+
+
+def test_models_show_their_engine_and_their_reasoning(server, model):
+    listed = {each["name"]: each for each in server.client.get("/models").json()["models"]}
+    assert listed[model.info.name] == model.info.model_dump(mode="json")
+    detail = server.client.get(f"/models/{model.info.name}").json()
+    assert detail["decision"] == model.sidecar.decision.model_dump(mode="json")
+
+
+def test_bad_requests_name_their_cause(server, photo):
+    post, data = server.client.post, photo.read_bytes()
+    assert error_of(post("/predict")) == (400, "empty_image")
+    assert error_of(post("/predict", content=data[:3000])) == (400, "damaged_image")
+    assert error_of(post("/predict", content=str(photo))) == (415, "not_an_image")
+    assert error_of(post("/predict", files={"image": (None, server.url)})) == (400, "bad_request")
+    assert error_of(post("/predict", files={"photo": data})) == (400, "bad_request")
+    assert error_of(post("/predict?model=dogs", content=data)) == (404, "not_found")
+    assert error_of(post("/predict?heatmap=true", content=data)) == (400, "bad_request")
+    assert error_of(server.client.get("/predict")) == (405, "method_not_allowed")
+    assert error_of(server.client.get("/models/tesnet/prototypes/999.jpg")) == (404, "not_found")
+
+
+def test_a_body_over_the_limit_is_refused_before_it_is_sent(server):
+    address = urlsplit(server.url)
+    with socket.create_connection((address.hostname, address.port), timeout=10) as connection:
+        head = f"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: {MAX_BYTES + 1}\r\n\r\n"
+        connection.sendall(head.encode())
+        assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+def test_one_bad_image_in_a_batch_fails_alone(server, photo):
+    data = photo.read_bytes()
+    parts = [("image", each) for each in (data, b"text", data)]
+    first, bad, last = server.client.post("/predict/batch", files=parts).json()["results"]
+    assert first == last == server.client.post("/predict", content=data).json()
+    assert bad["error"]["code"] == "not_an_image"
+    too_many = server.client.post("/predict/batch", files=[("image", b"x")] * (MAX_BATCH + 1))
+    assert error_of(too_many) == (413, "too_large")
+
+
+def test_a_request_is_logged_by_its_id_without_its_data(server, photo):
+    files = {"image": ("private-name.jpg", photo.read_bytes())}
+    given = server.client.post("/predict", files=files, headers={"x-request-id": "trace-7"})
+    made = server.client.get("/models", headers={"x-request-id": "<b>"})
+    assert (given.headers["x-request-id"], made.headers["x-request-id"].isalnum()) == (
+        "trace-7",
+        True,
+    )
+    log = server.log.read_text()
+    [line] = [json.loads(each) for each in log.splitlines() if "trace-7" in each]
+    assert (line["route"], line["model"], line["status"]) == ("/predict", "tesnet", 200)
+    assert "private-name" not in log
+
+
+_KSERVE_CLIENT = """
+import asyncio, json, sys
+from kserve import InferenceRESTClient, RESTConfig
+
+async def main(url, body):
+    client = InferenceRESTClient(RESTConfig(protocol="v1"))
+    ready = await client.is_model_ready(url, "prototree")
+    labels = await client.infer(url, body, "prototree")
+    print(json.dumps([ready, labels, await client.explain(url, "prototree", body)]))
+
+asyncio.run(main(sys.argv[1], json.load(sys.stdin)))
+"""
+
+
+@pytest.mark.skipif("KSERVE_PYTHON" not in os.environ, reason="needs a Python that has kserve")
+def test_kserve_s_own_client(server, photo):
+    body = json.dumps({"instances": [{"b64": base64.b64encode(photo.read_bytes()).decode()}]})
+    command = [os.environ["KSERVE_PYTHON"], "-c", _KSERVE_CLIENT, server.url]
+    output = subprocess.check_output(command, input=body, text=True, timeout=120)
+    ready, labels, explained = json.loads(output.splitlines()[-1])
+    reply = server.client.post("/predict?model=prototree", content=photo.read_bytes()).json()
+    assert ready
+    assert labels["predictions"][0]["label"] == reply["label"]
+    assert explained["explanations"] == [reply]
+
+
+def test_a_bad_kserve_instance_fails_alone(server, photo):
+    instances = [{"b64": base64.b64encode(each).decode()} for each in (b"text", photo.read_bytes())]
+    path = "/v1/models/tesnet:predict"
+    bad, good = server.client.post(path, json={"instances": instances}).json()["predictions"]
+    assert (bad["error"]["code"], "label" in good) == ("not_an_image", True)
+    assert error_of(server.client.post(path, json={"inputs": []})) == (400, "bad_request")

@@ -1,0 +1,64 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from schemas.errors import UserError
+from tests.support import tiny_recipe
+from training.prototree import shape
+from training.prototree.head import TreeHead
+from training.prototree.pruning import prune
+
+
+def full_tree(height, classes=3):
+    torch.manual_seed(0)
+    children = shape.to_children(shape.full_tree(height))
+    return TreeHead(tiny_recipe("prototree", "paper"), 8, classes, children)
+
+
+def with_leaves(*counts):
+    head = full_tree(2)
+    head.counts.copy_(torch.tensor(counts))
+    return head
+
+
+def test_a_leaf_is_reached_with_the_product_of_its_edges():
+    reach = full_tree(2).log_reach(torch.tensor([[0.9, 0.2, 0.6]])).exp()
+    assert reach[0].tolist() == pytest.approx([0.9 * 0.2, 0.9 * 0.8, 0.1 * 0.6, 0.1 * 0.4])
+
+
+@given(st.lists(st.sampled_from([0.0, 0.3, 0.5, 0.51, 1.0]), min_size=7, max_size=7))
+def test_the_hard_tree_walks_greedily_and_a_tie_is_absent(similarities):
+    head, place = full_tree(3), 0
+    while place < 7:
+        place = int(head.child_ids[place, 0 if similarities[place] > 0.5 else 1])
+    decision = head.decide(torch.tensor([similarities]))
+    assert (decision["leaf"].item(), decision["path"].abs().sum().item()) == (place, 3)
+
+
+def test_each_image_adds_one_count_to_the_leaves_of_its_class():
+    head, classes = full_tree(3), torch.tensor([0, 0, 2, 2, 2])
+    head.start_epoch(steps=1)
+    head.losses(torch.randn(5, 4, 8), torch.eye(3)[classes], done=0)
+    with torch.no_grad():
+        head.after_step()
+    assert head.counts.sum(0).tolist() == pytest.approx([2, 0, 3], abs=1e-4)
+
+
+def test_pruning_drops_undecided_leaves_and_lifts_their_siblings():
+    head = with_leaves([0.0, 0, 0], [9, 0, 0], [0, 9, 0], [0, 0, 9])
+    kept = head.vectors[[0, 2]]
+    assert prune(head) == [1, 2, 3]
+    assert head.child_ids.tolist() == [[2, 1], [3, 4]]
+    assert torch.equal(head.vectors, kept)
+
+
+def test_pruning_merges_siblings_of_one_class():
+    head = with_leaves([9.0, 0, 0], [5, 0, 0], [0, 9, 0], [0, 0, 9])
+    prune(head)
+    assert head.leaf_classes().tolist() == [0, 1, 2]
+
+
+def test_pruning_refuses_to_leave_nothing():
+    with pytest.raises(UserError, match="did not learn"):
+        prune(full_tree(2))
