@@ -1,6 +1,7 @@
 """Parsing, dispatch, and turning what a user can fix into one message."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -38,6 +39,8 @@ def main(argv: list[str] | None = None) -> int:
     import runtime  # noqa: F401  It switches usage reports off before other libraries load.
     from schemas.errors import UserError
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Like Ctrl-C, so that a stopped Job also removes what it had half written.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -50,7 +50,7 @@ def test_a_class_may_be_named_like_a_split(tmp_path):
     "text",
     [
         "path,label\na/1.jpg,cat\nb/2.jpg,dog\n",
-        "\ufeffMy photos\r\n\r\nLabel;File Name\r\ncat;a\\1.jpg\r\n;\r\n dog ;b/2.jpg",
+        "\ufeffMy photos\r\n\r\nLabel;File Name\r\ncat;a\\1.jpg\r\n;\r\n dog\xa0\0;b/2.jpg",
         'image\tnote\tclass\n"a/1.jpg"\t"x, y"\tcat\n\nb/2.jpg\t\tdog\n',
     ],
 )

@@ -55,6 +55,7 @@ def list_photos(data: Path) -> Listing:
         raise UserError(
             f"{data} has no labelled photos. Put them in one folder for each class, "
             "such as DATA/cat/1.jpg, or list them in a CSV with the columns path and label."
+            + "".join(f" {note}" for note in listing.notes)
         )
     listing.photos.sort(key=lambda photo: photo.path)
     return listing
@@ -132,7 +133,8 @@ def _list_table(table: Path) -> Listing:
     listing = Listing(table.parent)
     unlabelled = []
     for row in read_table(table, _COLUMNS, optional=["split"]):
-        path, label = row.cells["path"].replace("\\", "/"), _label(row.cells["label"])
+        path = row.cells["path"].replace("\\", "/")
+        label = _label(" ".join(row.cells["label"].replace("\0", "").split()))
         split = row.cells.get("split") or "train"
         if not path or not label:
             unlabelled.append(str(row.line))
@@ -144,11 +146,11 @@ def _list_table(table: Path) -> Listing:
         listing.notes.append(f"Left out, for lack of a path or label: line {some_of(unlabelled)}.")
     spellings: dict[str, str] = {}
     for photo in listing.photos:
-        first = spellings.setdefault(" ".join(photo.label.casefold().split()), photo.label)
+        first = spellings.setdefault(photo.label.casefold(), photo.label)
         if first != photo.label:
             raise UserError(
                 f"{table} has the labels {first!r} and {photo.label!r}, which differ only in "
-                "letter case or spaces. Spell them alike, or give them different names."
+                "letter case. Spell them alike, or give them different names."
             )
     if listing.photos and not any((listing.root / each.path).is_file() for each in listing.photos):
         raise UserError(
