@@ -99,7 +99,7 @@ class Masks:
         )
 
     def region(self, photo: Path, width: int, height: int) -> Flags:
-        return self.read(photo).any(0)
+        return self.read(photo).max(0)
 
     def _file(self, part: str, photo: Path) -> Path:
         return (self._folder / part / os.path.relpath(photo, self._root)).with_suffix(".png")

@@ -13,7 +13,7 @@ from audit.subject import Subject, Target, as_image
 from audit.targets import describe
 from runtime.images import Encoded, read_file, resize
 from runtime.storage import whole_file
-from schemas.audit import Attributions, Budget, MapRecord, Settings
+from schemas.audit import Attributions, MapRecord, Settings
 from schemas.errors import UserError
 
 SHEET = "all"
@@ -66,7 +66,7 @@ def write_attributions(
             MapRecord(
                 method=name,
                 additive=METHODS[name].additive,
-                passes=Budget(**subject.passes()),
+                passes=subject.passes(),
                 seconds=time.perf_counter() - start,
                 findings=result.findings,
                 caution=result.caution,

@@ -7,7 +7,7 @@ from torch import Tensor
 from audit.methods.base import blur, scaled, seeded
 from audit.subject import Subject, Target
 from audit.targets import describe
-from schemas.audit import Budget, Dream, Settings
+from schemas.audit import Dream, Settings
 
 RECORD, PICTURE = "dream.json", "dream.png"
 _STEPS, _RATE, _DECAY = 240, 0.025, 0.01
@@ -37,7 +37,7 @@ def dream(subject: Subject, target: Target, settings: Settings) -> tuple[Image.I
         start_score=float(start),
         score=float(end),
         predicted=subject.record.labels[subject.predict(pixels / 255)],
-        passes=Budget(**subject.passes()),
+        passes=subject.passes(),
     )
 
 

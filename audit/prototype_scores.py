@@ -51,7 +51,7 @@ def peaks(maps: Floats) -> Floats:
 
 def part_vectors(places: Floats, keypoints: Floats, box: int = PART_BOX) -> Flags:
     """o [M, Q]: whether each keypoint [M, Q, 2] lies in the box around the peak [M, 2]."""
-    return (np.abs(keypoints - places[:, None]) <= box / 2).all(2)
+    return np.abs(keypoints - places[:, None]).max(2) <= box / 2
 
 
 def consistency(places: Floats, keypoints: Floats, prototypes: Indices) -> Floats:

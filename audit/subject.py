@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from runtime.images import Pixels
+from schemas.audit import Budget
 from training.backbone import Backbone, average_window
 from training.device import pick_device
 from training.head import Matches
@@ -119,11 +120,11 @@ class Subject:
         if self._bar is not None and kind != "head":
             self._bar.update(batch)
 
-    def passes(self) -> Counter[PassKind]:
-        totals: Counter[PassKind] = Counter()
+    def passes(self) -> Budget:
+        totals: Counter[str] = Counter()
         for (kind, batch), times in self.calls.items():
             totals[kind] += batch * times
-        return totals
+        return Budget(**totals)
 
     @contextmanager
     def showing_progress(self, title: str, total: int) -> Iterator[None]:

@@ -26,7 +26,8 @@ from training.data.listing import find_images
 RECORD = "tcav.json"
 _LEAST_EXAMPLES, _MOST_EXAMPLES = 10, 200
 _SIGNIFICANCE = 0.05
-_RIDGE = 0.1
+# A strong penalty keeps a direction near the difference of the means, which few examples can fix.
+_RIDGE = 10.0
 
 
 def find_concepts(folder: Path) -> dict[str, list[Path]]:
@@ -141,7 +142,7 @@ def _gradients(subject: Subject, target: Target, count: int) -> tuple[str, Float
     """[M, C]: the score's gradient for one shift of all cells, on photos of the class."""
     label = subject.record.labels[target.index]
     entries = [each for each in training_photos(subject, count, label) if each.label == label]
-    gradients = []
+    gradients: list[Tensor] = []
     for batch in load_images(subject, entries).split(BATCH):
         features = subject.features(batch).requires_grad_()
         subject.count("head", len(batch))

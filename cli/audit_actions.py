@@ -50,16 +50,12 @@ def score(args: Namespace) -> None:
         annotations = Masks(args.masks, listing.root)
     elif args.keypoints:
         annotations = Keypoints(args.keypoints, listing.root)
-    sizes, names = yardstick.Sizes(args.photos, args.rechecks, args.classes), args.method
+    sizes = yardstick.Sizes(args.photos, args.rechecks, args.classes)
+    subject, names = _subject(args), args.method or METHOD_NAMES
+    passes = yardstick.planned_passes(subject, names, sizes, settings.effort)
+    note(f"The methods take up to {passes:,} passes. --effort, --photos and --method cut that.")
     card = yardstick.write_scores(
-        _subject(args),
-        listing,
-        annotations,
-        names or METHOD_NAMES,
-        sizes,
-        settings,
-        args.out,
-        args.overwrite,
+        subject, listing, annotations, names, sizes, settings, args.out, args.overwrite
     )
     note(*card.notes, *card.refused.values())
     means = ("deletion", "insertion", "pointing", "stability", "randomised", "seconds")

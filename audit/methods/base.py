@@ -23,7 +23,7 @@ class Job:
 
     @property
     def is_prediction(self) -> bool:
-        return self.target.kind == "class" and self.target.index == self.predicted
+        return self.target.kind == "class" and int(self.target.index) == self.predicted
 
     @property
     def effort(self) -> float:

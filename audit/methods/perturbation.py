@@ -4,6 +4,7 @@ captum works on one switch for each region. Only the forward function turns them
 """
 
 from collections.abc import Callable
+from importlib import import_module
 
 import torch
 from captum._utils.models.linear_model import SkLearnLasso
@@ -86,6 +87,12 @@ def _samples(effort: float) -> int:
 
 METHODS = [
     Method("occlusion", occlusion, lambda effort: Budget(forward=_places(effort) ** 2 + 1)),
-    Method("lime", lime, lambda effort: Budget(forward=_samples(effort))),
+    Method(
+        "lime",
+        lime,
+        lambda effort: Budget(forward=_samples(effort)),
+        # captum would load it within the first image's time.
+        prepare=lambda job: import_module("sklearn.linear_model"),
+    ),
     Method("shap", shap, lambda effort: Budget(forward=_samples(effort)), additive=True),
 ]

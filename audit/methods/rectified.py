@@ -74,13 +74,17 @@ def _rectify(model: nn.Module) -> fx.GraphModule | str:
         graph: Any = fuse(_Features(copy.deepcopy(model)).eval(), inplace=True)
     except Exception:  # Tracing fails with many types.
         return "cannot be traced to check that"
+    uncovered = []
     for node in graph.graph.nodes:
         module = graph.get_submodule(node.target) if node.op == "call_module" else None
         if type(module) is nn.ReLU or node.target in _RELUS:
             replace(graph, node, nn.ReLU())
         elif not (node.op in ("placeholder", "output") or _is_covered(node, module)):
             name = type(module).__name__ if module else getattr(node.target, "__name__", None)
-            return f"uses {name or node.target}"
+            uncovered.append(name or str(node.target))
+    if uncovered:
+        layers = [name for name in uncovered if hasattr(functional, name) or hasattr(nn, name)]
+        return f"uses {(layers or uncovered)[0]}"
     graph.delete_all_unused_submodules()
     graph.recompile()
     return graph.requires_grad_(False)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from audit.annotations import Annotations
-from audit.methods import refusal
+from audit.methods import METHODS, prepare, refusal
 from audit.sample import Sampler
 from audit.subject import Subject
 from audit.yardstick.contest import Contest, summarise
+from audit.yardstick.measures import curve_steps
 from audit.yardstick.page import PICTURED, render_page
 from audit.yardstick.prototypes import score_prototypes
 from runtime.storage import whole_folder
@@ -26,6 +27,22 @@ class Sizes:
     classes: int
 
 
+def planned_passes(subject: Subject, names: Sequence[str], sizes: Sizes, effort: float) -> int:
+    """At most, for the methods, if no helper network is cached."""
+    rechecks = min(sizes.rechecks, sizes.photos)
+    return sum(
+        METHODS[name].budget(effort).total * (sizes.photos + 2 * rechecks)
+        + METHODS[name].training(effort).total * (2 if rechecks else 1)
+        + 2 * (curve_steps(effort) - 1) * sizes.photos
+        for name in _contestants(subject, names)
+    )
+
+
+def _contestants(subject: Subject, names: Sequence[str]) -> list[str]:
+    wanted = dict.fromkeys(("prototype", "random", *names))
+    return [name for name in wanted if not refusal(name, subject)]
+
+
 def write_scores(
     subject: Subject,
     listing: Listing,
@@ -40,11 +57,11 @@ def write_scores(
     cases = sampler.at_random(sizes.photos)
     contest = Contest(subject, cases, settings, sizes.rechecks, annotations)
     refused = {name: cause for name in names if (cause := refusal(name, subject))}
-    tallies = {
-        name: contest.run(name, PICTURED)
-        for name in dict.fromkeys(("prototype", "random", *names))
-        if name not in refused
-    }
+    sound = _contestants(subject, names)
+    # Helpers need the run's own photos. If those have moved, say so before the long part.
+    for name in sound:
+        prepare(name, contest.jobs[0])
+    tallies = {name: contest.run(name, PICTURED) for name in sound}
     methods = [summarise(name, tally, tallies["random"]) for name, tally in tallies.items()]
     whole_classes = sampler.by_class(sizes.classes, _PHOTOS_PER_CLASS)
     if annotations is None:

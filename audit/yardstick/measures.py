@@ -27,12 +27,16 @@ def ranks(values: Tensor, seed: int) -> Tensor:
     return torch.from_numpy(np.lexsort((ties, -levels)).argsort()).view(SIDE, SIDE)
 
 
+def curve_steps(effort: float) -> int:
+    return scaled(32, effort, least=8)
+
+
 class Curves:
     """Deletion and insertion for one photo: the area under the class's probability."""
 
     def __init__(self, job: Job) -> None:
         self._job, self._blurred = job, blur(job.image)
-        self._shares = torch.linspace(0, 1, scaled(32, job.effort, least=8) + 1)
+        self._shares = torch.linspace(0, 1, curve_steps(job.effort) + 1)
         ends = torch.cat([job.image, job.subject.grey.expand_as(job.image), self._blurred])
         self._whole, self._grey, self._blur = self._probability(ends).split(1)
 

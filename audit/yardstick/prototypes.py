@@ -43,9 +43,10 @@ def score_prototypes(
         noisy = scores.peaks(_maps(subject, cases, columns, settings.seed)[photos, prototypes])
         by_parts["consistency"] = share_of(scores.consistency(places, own, prototypes))
         by_parts["stability"] = mean_of(scores.stability(places, noisy, own, prototypes), 0, 1)
-        photos, prototypes = scores.best_photos(maps.max(2))
-        places = scores.peaks(maps[photos, prototypes])
-        purities = scores.purity(places, keypoints[photos], prototypes, annotations.parts)
+        best, whose = scores.best_photos(maps.max(2))
+        purities = scores.purity(
+            scores.peaks(maps[best, whose]), keypoints[best], whose, annotations.parts
+        )
         by_parts["purity"] = mean_of(purities, 0, 1)
     location, activation, rank, accuracy = zip(
         *(

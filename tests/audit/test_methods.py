@@ -89,10 +89,9 @@ def test_a_method_keeps_to_its_budget_and_to_its_seed(subject, name):
     subject.calls.clear()
     first, budget = attribute(name, job), METHODS[name].budget(job.effort)
     spent = subject.passes()
-    assert all(spent[kind] <= allowed for kind, allowed in budget)
-    assert name == "anchors" or spent.total() == budget.total + budget.head
+    assert spent == budget or (name == "anchors" and spent.total == spent.forward <= budget.forward)
     if budget.forward > 16:
-        assert spent["forward"] / subject.calls.total() > 6
+        assert spent.forward / subject.calls.total() > 6
     assert torch.equal(first.map, attribute(name, job).map)
 
 
@@ -210,10 +209,10 @@ def test_a_helper_is_cached_for_its_own_weights_only(subject, planted_run):
     expected = attribute("cxplain", job_for(subject, RED)).map
     again = Subject(Run.open(planted_run("tesnet")))
     assert torch.equal(attribute("cxplain", job_for(again, RED)).map, expected)
-    assert again.passes().total() == 1
+    assert again.passes().total == 1
     other = again.with_shuffled_weights()
     prepare("cxplain", job_for(other, RED))
-    assert 100 < other.passes().total() <= learned.METHODS[0].training(0.3).total
+    assert 100 < other.passes().total <= learned.METHODS[0].training(0.3).total
 
 
 def test_relu_rules_refuse_a_transformer_and_name_a_method_that_works(run_of, photo):
