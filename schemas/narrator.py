@@ -10,7 +10,7 @@ LONGEST_SENTENCE = 40
 
 
 class NarratorSettings(Record):
-    """With an input or the discriminative stage switched off, it is one of the paper's variants."""
+    """With an input or a reward switched off, it is one of the paper's variants."""
 
     sees_class: bool = True
     sees_image: bool = True
@@ -19,14 +19,21 @@ class NarratorSettings(Record):
     width: PositiveInt
     batch_size: PositiveInt
     rate: PositiveFloat
-    consensus: NonNegativeFloat = Field(
-        description="A caption is drawn by this power of its agreement with its photo's others."
+    feature_scale: PositiveFloat = Field(
+        description="Small, or hundreds of features let each photo's captions be learnt by heart."
+    )
+    doubt: PositiveFloat = Field(description="The power of a detector's probability that counts.")
+    neighbours: NonNegativeInt = Field(
+        description="Similar photos whose captions help choose a photo's targets; 0 keeps its own."
     )
     detector_steps: NonNegativeInt
     relevance_steps: NonNegativeInt
     classifier_steps: NonNegativeInt
-    discriminative_steps: NonNegativeInt
+    reward_steps: NonNegativeInt
     discriminative_weight: NonNegativeFloat
+    agreement_weight: NonNegativeFloat = Field(
+        description="Of a sample's CIDEr against its photo's captions. Not in the paper."
+    )
     seed: int = 0
 
 

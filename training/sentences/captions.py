@@ -44,9 +44,12 @@ def read_captions(table: Path, record: RunRecord) -> Captions:
             found[training[path]].append(words)
         else:
             held_out += 1
-    notes = [f"{len(rows)} rows {cause}: {some_of(rows, 3)}." for cause, rows in left_out.items()]
+    notes = [
+        f"Rows that {cause}: {len(rows)}, at {some_of(rows, 3)}."
+        for cause, rows in left_out.items()
+    ]
     if held_out:
-        notes.append(f"{held_out} rows are of validation or test photos, and are not used.")
+        notes.append(f"Rows left unused, being of validation or test photos: {held_out}.")
     if not found:
         hint = f"Name each photo by its path in DATA, such as {next(iter(training))}."
         raise UserError(" ".join([f"{table} has no caption of a training photo.", *notes, hint]))

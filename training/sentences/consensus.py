@@ -31,28 +31,44 @@ class Cider:
         """[S, F]. Its product with a reference's row is their CIDEr before the length penalty."""
         return self._vectors(sentences, are_references=False)
 
-    def pairs(self, sentences: Sequence[Words], rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    def scores(self, sentences: Sequence[Words], photos: np.ndarray) -> np.ndarray:
+        """Each sentence's CIDEr against the references of the photo beside it."""
+        starts, ends = (self.owners.searchsorted(photos, side) for side in ("left", "right"))
+        rows = np.repeat(np.arange(len(photos)), ends - starts)
+        others = np.concatenate(list(map(np.arange, starts, ends)))
+        return np.bincount(rows, self._pairs(sentences, rows, others)) / (ends - starts)
+
+    def _pairs(
+        self, sentences: Sequence[Words], rows: np.ndarray, others: np.ndarray
+    ) -> np.ndarray:
         """The score of each sentence in `rows` against the reference beside it in `others`."""
         vectors, sizes = self.candidates(sentences), np.array([len(each) for each in sentences])
         chunks = (slice(start, start + 2**15) for start in range(0, len(rows), 2**15))
         cosines = [vectors[rows[at]].multiply(self.references[others[at]]).sum(1) for at in chunks]
         return np.concatenate([[], *cosines]) * length_penalty(sizes[rows] - self.lengths[others])
 
-    def agreement(self) -> np.ndarray:
-        """Each reference's mean score against its photo's others; NaN if it has none.
+    def best_references(
+        self, mixtures: sparse.csr_array, allowed: np.ndarray, count: int
+    ) -> np.ndarray:
+        """[N, count]: the `allowed` references that score highest for each mixture of photos.
 
-        A caption that was entered twice is no second opinion.
+        A row of `mixtures` weighs photos. No reference gains from agreeing with itself.
         """
-        same_photo = sparse.csr_array(
-            (np.ones(len(self.owners)), (np.arange(len(self.owners)), self.owners))
-        )
-        rows, others = (same_photo @ same_photo.T).nonzero()
-        texts = np.unique([" ".join(each) for each in self._sentences], return_inverse=True)[1]
-        differ = texts[rows] != texts[others]
-        rows, others, size = rows[differ], others[differ], len(self.owners)
-        sums = np.bincount(rows, self.pairs(self._sentences, rows, others), size)
-        counts = np.bincount(rows, minlength=size)
-        return np.where(counts, sums / np.maximum(counts, 1), np.nan)
+        shares = 1 / np.bincount(self.owners)[self.owners]
+        photos = sparse.csr_array((shares, (self.owners, np.arange(len(shares)))))
+        shared = np.flatnonzero((self.references > 0).sum(0) > 1)
+        references = self.references[:, shared]
+        vectors = self.candidates([self._sentences[at] for at in allowed])[:, shared]
+        with_itself = vectors.multiply(references[allowed]).sum(1)
+        fit = length_penalty(np.arange(self.lengths.max() + 1)[:, None] - self.lengths).mean(1)
+        vectors, best = vectors.astype(np.float32), []
+        for start in range(0, mixtures.shape[0], 128):
+            weights = mixtures[start : start + 128] @ photos
+            scores = (vectors @ (weights @ references).T.astype(np.float32).toarray("C")).T
+            scores = scores - weights[:, allowed].multiply(with_itself).toarray()
+            scores *= fit[self.lengths[allowed]]
+            best.append(allowed[np.argpartition(-scores, count - 1)[:, :count]])
+        return np.concatenate(best)
 
     def _vectors(self, sentences: Sequence[Words], are_references: bool) -> sparse.csr_array:
         """The k-th use of an n-gram has a column of its own, so that a product clips counts."""

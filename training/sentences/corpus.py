@@ -1,19 +1,20 @@
 """The training captions as tensors, and batches of them."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from schemas.narrator import END
 from training.figures import class_indices
 from training.sentences.captions import Captions
 from training.sentences.consensus import Cider
 from training.sentences.vocabulary import choose_words, encode, lengths
 
-# Batches that are drawn together and sorted by length, so that little of each is padding.
-_SORTED_TOGETHER = 8
+_LEAST_TO_SPLIT = 96
+# As in the paper. Further captions teach the word detectors and the sentence classifier.
+_IMITATED = 5
 
 
 class Corpus:
@@ -26,6 +27,8 @@ class Corpus:
         self.lengths = lengths(self.tokens)
         self._counts = torch.tensor([len(own) for own in self._of_photo])
         self.owners = torch.repeat_interleave(self._counts)  # [S]: each caption's photo
+        places = torch.cat([torch.arange(len(own)) for own in self._of_photo])
+        self.imitated = torch.nonzero(places < _IMITATED)[:, 0]
         self.classes = class_indices(self.entries, labels)  # of each photo
 
     def word_shares(self, words: int) -> Tensor:
@@ -37,23 +40,28 @@ class Corpus:
         )
         return sums / self._counts[:, None]
 
-    def weights(self, consensus: float) -> Tensor:
-        """[S]. Photos count alike; within one, a caption counts by its agreement with the rest."""
-        weights = self._agreement**consensus if consensus else torch.ones(len(self.tokens))
-        return weights / torch.bincount(self.owners, weights)[self.owners]
+    def agreements(self, tokens: Tensor, photos: Tensor) -> Tensor:
+        """[N]: the CIDEr of each sentence in `tokens` [N, T] against its photo's captions."""
+        sentences = [
+            _scored([self.words[at] for at in row if at != END]) for row in tokens.tolist()
+        ]
+        return torch.from_numpy(self.cider.scores(sentences, photos.numpy())).float()
 
-    def batches(self, size: int, weights: Tensor) -> Iterator[Tensor]:
-        """Indices of captions, without end."""
-        while True:
-            drawn = torch.multinomial(weights, size * _SORTED_TOGETHER, replacement=True)
-            batches = drawn[self.lengths[drawn].argsort(stable=True)].view(-1, size)
-            yield from batches[torch.randperm(_SORTED_TOGETHER)]
+    def batch(self, size: int, captions: Tensor) -> tuple[Tensor, ...]:
+        """Places in `captions`, drawn at random, in parts of like length so that little is padding.
+
+        Whole batches of one length would be cheaper, but the rare short ones then teach too little.
+        """
+        drawn = torch.randint(len(captions), (size,))
+        cuts = [size * 3 // 4] if size >= _LEAST_TO_SPLIT else []
+        return drawn[self.lengths[captions[drawn]].argsort(stable=True)].tensor_split(cuts)
 
     @functools.cached_property
-    def _agreement(self) -> Tensor:
-        cider = Cider([[without_commas(each) for each in own] for own in self._of_photo])
-        return torch.from_numpy(np.nan_to_num(cider.agreement()) + 0.01)
+    def cider(self) -> Cider:
+        """Its references are the `imitated` captions."""
+        return Cider([[_scored(each) for each in own[:_IMITATED]] for own in self._of_photo])
 
 
-def without_commas(words: Sequence[str]) -> list[str]:
-    return [word for word in words if word != ","]
+def _scored(words: Sequence[str]) -> list[str]:
+    """Without commas, and with its end, so that a sentence gains nothing by breaking off."""
+    return [*(word for word in words if word != ","), "."]

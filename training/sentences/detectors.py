@@ -9,7 +9,10 @@ from torch import Tensor, nn
 
 from schemas.reasoning import Grid
 
-MOST_DETECTORS = 256
+MOST_DETECTORS = 192
+# Each word has this many detectors, and each training photo is kept from one of them. The generator
+# learns from that one's answer, and so how far to trust a detector on a photo that is new to it.
+FOLDS = 3
 
 
 def regions(cells: Tensor, grid: Grid) -> Tensor:
@@ -25,15 +28,16 @@ class WordDetectors(nn.Module):
 
     def __init__(self, channels: int, words: int) -> None:
         super().__init__()
+        self.words = words
         self.register_buffer("centre", torch.zeros(channels))
         self.register_buffer("whiten", torch.eye(channels))
-        self.weight = nn.Parameter(torch.zeros(channels, words))
-        self.bias = nn.Parameter(torch.zeros(words))
+        self.weight = nn.Parameter(torch.zeros(channels, FOLDS * words))
+        self.bias = nn.Parameter(torch.zeros(FOLDS, words))
 
     def forward(self, regions: Tensor) -> Tensor:
-        """Logits [N, W] that a caption holds each word: a soft maximum over regions [N, R, C]."""
+        """Logits [N, FOLDS, W] of a caption holding a word: a soft maximum over [N, R, C]."""
         scores = (regions - self.centre) @ (self.whiten @ self.weight)
-        return scores.float().logsumexp(1) + self.bias
+        return scores.float().logsumexp(1).unflatten(1, (FOLDS, -1)) + self.bias
 
     @torch.no_grad()
     def start(self, sample: Tensor, shares: Tensor) -> None:

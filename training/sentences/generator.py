@@ -9,6 +9,7 @@ from training.sentences.detectors import MOST_DETECTORS, WordDetectors
 from training.sentences.vocabulary import previous_tokens
 
 _WORD_DROPOUT, _FEATURE_DROPOUT = 0.1, 0.5
+_WORD_SCALE = 0.5
 # Taken from a logit. Unlike infinity, it leaves a choice when every word breaks a rule.
 _FORBIDDEN = 1e4
 
@@ -34,34 +35,38 @@ class Generator(nn.Module):
         self.register_buffer("centre", torch.zeros(2 * channels + detected))
         self.register_buffer("spread", torch.ones(2 * channels + detected))
 
-    def describe(self, pooled: Tensor, patches: Tensor, regions: Tensor) -> Tensor:
-        """[N, 2 C + W]: all that is seen of an image. The sentence losses do not change it."""
-        return torch.cat([pooled, patches, self.detectors(regions).sigmoid()], 1)
+    def describe(
+        self, pooled: Tensor, patches: Tensor, regions: Tensor, folds: Tensor | None = None
+    ) -> Tensor:
+        """[N, 2 C + W]: all that is seen of an image. Training photos come with their `folds`."""
+        logits = self.detectors(regions)
+        words = logits.mean(1) if folds is None else logits[torch.arange(len(folds)), folds]
+        return torch.cat([pooled, patches, words.sigmoid() ** self.settings.doubt], 1)
 
     def context(self, description: Tensor, label: Tensor) -> Tensor:
         """The paper's [v, e_c]."""
         settings = self.settings
-        pooled, patches, words = ((description - self.centre) / self.spread).split(
-            [self.channels, self.channels, len(self.detectors.bias)], 1
+        features, words = ((description - self.centre) / self.spread).split(
+            [2 * self.channels, self.detectors.words], 1
         )
-        seen = [
-            functional.dropout(pooled, _FEATURE_DROPOUT, self.training),
-            functional.dropout(patches, _FEATURE_DROPOUT, self.training) * settings.sees_patches,
-            words * settings.sees_words,
-        ]
-        image = self.image(torch.cat(seen, 1) * settings.sees_image).tanh()
+        features = functional.dropout(
+            features * settings.feature_scale, _FEATURE_DROPOUT, self.training
+        )
+        pooled, patches = features.chunk(2, 1)
+        seen = pooled, patches * settings.sees_patches, words * _WORD_SCALE * settings.sees_words
+        image = self.image(torch.cat(seen, 1) * settings.sees_image)
         return torch.cat([image.float(), self.classes(label) * settings.sees_class], 1)
 
-    def log_likelihoods(self, tokens: Tensor, context: Tensor) -> Tensor:
+    def log_likelihoods(self, tokens: Tensor, context: Tensor, as_sampled: bool = False) -> Tensor:
         """[N]: sum over t of log p(w_t | w_<t, f, c) for `tokens` [N, T], up to the first END."""
         previous = previous_tokens(tokens)
         first = self.first(self._thinned(self.embed(previous)))[0]
         steady = context[:, None].expand(-1, tokens.shape[1], -1).to(first.dtype)
         second = self._thinned(self.second(torch.cat([first, steady], 2))[0])
-        live = previous != END
-        live[:, 0] = True
-        terms = -functional.cross_entropy(self.output(second[live]), tokens[live], reduction="none")
-        return terms.new_zeros(tokens.shape).masked_scatter(live, terms).sum(1)
+        logits = self.output(second).float()
+        logits = self._allowed(logits, previous) if as_sampled else logits
+        terms = logits.log_softmax(2).gather(2, tokens[..., None])[..., 0]
+        return terms[:, 0] + (terms * (previous != END)).sum(1)
 
     def advance(self, context: Tensor, state: Tensor, token: Tensor) -> tuple[Tensor, Tensor]:
         """The next word's logits [N, V], and both layers' h and c [4, N, H]."""
@@ -74,7 +79,7 @@ class Generator(nn.Module):
         again = (history[:, :-2] == history[:, -2:-1]) & (history[:, 1:-1] == history[:, -1:])
         again &= history[:, 2:] != END
         repeats = torch.zeros_like(logits).scatter_add(1, history[:, 2:], again.float())
-        return (logits - _FORBIDDEN * (repeats + 2 * (~self.follows[history[:, -1]]))).argmax(1)
+        return (self._allowed(logits, history[:, -1]) - repeats * _FORBIDDEN / 100).argmax(1)
 
     @torch.no_grad()
     def write(self, context: Tensor, sample: bool = False, most: int = LONGEST_SENTENCE) -> Tensor:
@@ -84,12 +89,18 @@ class Generator(nn.Module):
         live = torch.arange(len(context))
         for at in range(LONGEST_SENTENCE, LONGEST_SENTENCE + most):
             logits, state = self.advance(context[live], state, history[live, at - 1])
-            tokens = _draw(logits) if sample else self.choose(logits, history[live, :at])
+            if sample:
+                tokens = _draw(self._allowed(logits, history[live, at - 1]))
+            else:
+                tokens = self.choose(logits, history[live, :at])
             history[live, at] = tokens
             live, state = live[tokens != END], state[:, tokens != END]
             if not len(live):
                 break
         return history[:, LONGEST_SENTENCE : at + 1]
+
+    def _allowed(self, logits: Tensor, previous: Tensor) -> Tensor:
+        return torch.where(self.follows[previous], logits, logits - _FORBIDDEN)
 
     def _thinned(self, steps: Tensor) -> Tensor:
         """Dropout with one mask for a whole sentence [N, T, D], which costs next to nothing."""
@@ -109,5 +120,5 @@ def _lstm_step(layer: nn.LSTM, inputs: Tensor, h: Tensor, c: Tensor) -> tuple[Te
 
 def _draw(logits: Tensor) -> Tensor:
     """As `torch.multinomial`, in a tenth of the time."""
-    below = logits.softmax(1).cumsum(1)[:, :-1].contiguous()
-    return torch.searchsorted(below, torch.rand(len(logits), 1))[:, 0]
+    below = logits.softmax(1).cumsum(1)
+    return torch.searchsorted(below, (1 - torch.rand(len(logits), 1)) * below[:, -1:])[:, 0]

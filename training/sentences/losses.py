@@ -4,15 +4,12 @@ from torch import Tensor
 
 
 def relevance(log_likelihoods: Tensor, mean_tokens: float) -> Tensor:
-    """L_R: minus the mean log-probability of a token, from true sentences' sums [N].
-
-    Batches hold sentences of like length, so the divisor is the mean over all captions.
-    """
+    """L_R: minus the mean log-probability of a token, from true sentences' sums [N]."""
     return -log_likelihoods.mean() / mean_tokens
 
 
-def discriminative(log_likelihoods: Tensor, rewards: Tensor) -> Tensor:
-    """L_D, by REINFORCE, for M sampled sentences of each photo [N, M].
+def reinforce(log_likelihoods: Tensor, rewards: Tensor) -> Tensor:
+    """For M sampled sentences of each photo [N, M]. With p(c | sentence) as reward, it is L_D.
 
     The mean reward of a photo's other samples is the baseline: less variance, and no bias.
     """

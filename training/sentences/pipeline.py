@@ -16,25 +16,48 @@ from training.sentences.generator import Generator
 from training.sentences.stages import Stages
 from training.sentences.views import Views
 
+_SETTINGS = NarratorSettings(
+    width=192,
+    batch_size=64,
+    rate=6e-3,
+    feature_scale=0.15,
+    doubt=1,
+    neighbours=20,
+    detector_steps=450,
+    relevance_steps=1700,
+    classifier_steps=900,
+    reward_steps=170,
+    discriminative_weight=1,
+    agreement_weight=2,
+)
+# Such captions are lists of parts, so a detector that is unsure has probably seen none.
+_FEW_WORDS = 100
+_FEW_WORDS_SETTINGS = NarratorSettings(
+    width=64,
+    batch_size=64,
+    rate=0.02,
+    feature_scale=0.03,
+    doubt=3,
+    neighbours=0,
+    detector_steps=200,
+    relevance_steps=400,
+    classifier_steps=40,
+    reward_steps=25,
+    discriminative_weight=0.2,
+    agreement_weight=0,
+)
+
 
 def settings_for(corpus: Corpus, seed: int = 0) -> NarratorSettings:
-    """Sizes and steps that grow with the captions, up to a few minutes of one core."""
-    varied = len(corpus.words) > 200
-    batch_size = 128 if len(corpus.tokens) > 10_000 else 32
-    epoch = len(corpus.tokens) // batch_size
-    steps = min(max(5 * epoch, 500), 4000)
-    return NarratorSettings(
-        width=256 if varied else 64,
-        batch_size=batch_size,
-        rate=4e-3 if varied else 1e-2,
-        consensus=1,
-        detector_steps=min(max(len(corpus.entries) // 8, 200), 2000),
-        relevance_steps=steps,
-        classifier_steps=steps // 2,
-        discriminative_steps=steps // 5,
-        discriminative_weight=0.2,
-        seed=seed,
-    )
+    """A small network for captions of few words, and steps that grow with the photos."""
+    photos = len(corpus.entries)
+    if len(corpus.words) <= _FEW_WORDS:
+        settings, factor = _FEW_WORDS_SETTINGS, min(max(photos / 1000, 1), 4)
+    else:
+        settings, factor = _SETTINGS, min(max(photos / 6000, 0.3), 4)
+    steps = {name: round(value * factor) for name, value in settings if name.endswith("_steps")}
+    neighbours = min(settings.neighbours, photos // len(corpus.classes.unique()) * 3 // 4)
+    return settings.model_copy(update={**steps, "neighbours": neighbours, "seed": seed})
 
 
 def narrate(run: Run, photos: Photos, captions: Captions, seed: int = 0) -> Run:
@@ -43,7 +66,7 @@ def narrate(run: Run, photos: Photos, captions: Captions, seed: int = 0) -> Run:
     settings = settings_for(corpus, seed)
     stages = Stages(corpus, views_of(run, photos, corpus.entries), len(run.record.labels))
     generator = stages.relevant_generator(settings)
-    stages.make_discriminative(generator, stages.classifier(settings))
+    stages.reinforce(generator, stages.classifier(settings))
     return with_generator(run, generator, corpus)
 
 

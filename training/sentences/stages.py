@@ -13,13 +13,15 @@ from training.device import mixed_precision
 from training.sentences import losses
 from training.sentences.classifier import SentenceClassifier
 from training.sentences.corpus import Corpus
+from training.sentences.detectors import FOLDS
 from training.sentences.generator import Generator
+from training.sentences.targets import Targets, choose_targets
 from training.sentences.views import Views
 from training.sentences.vocabulary import trimmed, word_pairs
 
-_DETECTOR_BATCH, _DETECTOR_RATE = 32, 0.01
+_DETECTOR_BATCH, _DETECTOR_RATE = 32, 0.015
 _SAMPLES = 4
-# The discriminative stage goes on from the relevance stage, at this share of its rate.
+# The reward stage goes on from the relevance stage, at this share of its rate.
 _SECOND_RATE = 0.15
 # A detector that hardly varies has found nothing, and must not be magnified.
 _LEAST_DETECTOR_SPREAD = 0.1
@@ -28,6 +30,7 @@ _LEAST_DETECTOR_SPREAD = 0.1
 class Stages:
     def __init__(self, corpus: Corpus, views: Views, classes: int) -> None:
         self.corpus, self.views, self._classes = corpus, views, classes
+        self._targets: dict[int, Targets] = {}
 
     def relevant_generator(self, settings: NarratorSettings) -> Generator:
         """Trained with the relevance loss alone."""
@@ -37,7 +40,7 @@ class Stages:
         generator.follows.copy_(word_pairs(corpus.tokens, corpus.words))
         if settings.sees_image and settings.sees_words:
             self._fit_detectors(generator)
-        described = self.views.described(generator)
+        described = self.views.described(generator, trained_on=True)
         generator.centre.copy_(described.mean(0))
         generator.spread.copy_(described.std(0, correction=0).clamp(min=1e-3))
         generator.spread[2 * channels :].clamp_(min=_LEAST_DETECTOR_SPREAD)
@@ -50,65 +53,75 @@ class Stages:
         _seed(settings, "classifier")
         corpus = self.corpus
         classifier = SentenceClassifier(len(corpus.words), self._classes, settings.width // 2)
-        batches = corpus.batches(settings.batch_size, corpus.weights(0))
+        captions = torch.arange(len(corpus.tokens))
 
         def loss() -> Tensor:
-            some = next(batches)
-            logits = classifier(trimmed(corpus.tokens[some]))
-            return functional.cross_entropy(logits, corpus.classes[corpus.owners[some]])
+            parts = corpus.batch(settings.batch_size, captions)
+            logits = torch.cat([classifier(trimmed(corpus.tokens[some])) for some in parts])
+            return functional.cross_entropy(logits, corpus.classes[corpus.owners[torch.cat(parts)]])
 
         _fit("Sentence classifier", classifier, loss, settings.classifier_steps, 2 * settings.rate)
         return classifier
 
-    def make_discriminative(self, generator: Generator, classifier: SentenceClassifier) -> None:
-        """L_R + lambda L_D, with half of each batch sampled."""
+    def reinforce(self, generator: Generator, classifier: SentenceClassifier) -> None:
+        """L_R + lambda L_D, and a reward for agreeing with the photo's own captions."""
         settings, corpus = generator.settings, self.corpus
-        _seed(settings, "discriminative")
-        described, half = self.views.described(generator), max(settings.batch_size // 2, _SAMPLES)
-        relevance = self._relevance(generator, described, half)
+        _seed(settings, "rewards")
+        described = self.views.described(generator, trained_on=True)
+        relevance = self._relevance(generator, described, settings.batch_size // 2)
+        count = max(settings.batch_size // _SAMPLES, 1)
         # Sampling stops at a length that few captions exceed.
-        most = int(corpus.lengths.float().quantile(0.9)) + 2
+        most = int(corpus.lengths.float().quantile(0.8)) + 2
 
         def loss() -> Tensor:
-            photos = torch.randint(len(described), (half // _SAMPLES,)).repeat_interleave(_SAMPLES)
+            photos = torch.randint(len(described), (count,)).repeat_interleave(_SAMPLES)
             classes = corpus.classes[photos]
             # Without dropout, so that a sentence is scored by the network that drew it.
             context = generator.eval().context(described[photos], classes)
             sampled = generator.write(context, sample=True, most=most)
-            likelihoods = generator.log_likelihoods(sampled, context).view(-1, _SAMPLES)
-            rewards = classifier(sampled).softmax(1).gather(1, classes[:, None]).view(-1, _SAMPLES)
+            likelihoods = generator.log_likelihoods(sampled, context, as_sampled=True)
             generator.train()
-            weight = settings.discriminative_weight
-            return relevance() + weight * losses.discriminative(likelihoods, rewards)
+            chances = classifier(sampled).softmax(1).gather(1, classes[:, None])[:, 0]
+            rewards = settings.discriminative_weight * chances
+            if settings.agreement_weight:
+                rewards += settings.agreement_weight * corpus.agreements(sampled, photos)
+            return relevance() + losses.reinforce(
+                likelihoods.view(count, -1), rewards.view(count, -1)
+            )
 
         rate = _SECOND_RATE * settings.rate
-        _fit("Discriminative", generator, loss, settings.discriminative_steps, rate)
+        _fit("Rewards", generator, loss, settings.reward_steps, rate)
 
     def _relevance(
         self, generator: Generator, described: Tensor, size: int
     ) -> Callable[[], Tensor]:
         corpus = self.corpus
-        batches = corpus.batches(size, corpus.weights(generator.settings.consensus))
-        mean_tokens = float(corpus.lengths.float().mean()) + 1
+        if (neighbours := generator.settings.neighbours) not in self._targets:
+            self._targets[neighbours] = choose_targets(corpus, self.views.pooled, neighbours)
+        captions, photos = self._targets[neighbours]
+        mean_tokens = float(corpus.lengths[captions].float().mean()) + 1
+
+        def likelihoods(some: Tensor) -> Tensor:
+            context = generator.context(described[photos[some]], corpus.classes[photos[some]])
+            return generator.log_likelihoods(trimmed(corpus.tokens[captions[some]]), context)
 
         def loss() -> Tensor:
-            some = next(batches)
-            photos = corpus.owners[some]
-            context = generator.context(described[photos], corpus.classes[photos])
-            likelihoods = generator.log_likelihoods(trimmed(corpus.tokens[some]), context)
-            return losses.relevance(likelihoods, mean_tokens)
+            parts = corpus.batch(size, captions)
+            return losses.relevance(torch.cat(list(map(likelihoods, parts))), mean_tokens)
 
         return loss
 
     def _fit_detectors(self, generator: Generator) -> None:
         detectors, views = generator.detectors, self.views
-        shares = self.corpus.word_shares(len(detectors.bias))
+        shares = self.corpus.word_shares(detectors.words)
         detectors.start(views.regions(torch.randperm(len(views))[:256]), shares.mean(0))
 
         def loss() -> Tensor:
             photos = torch.randint(len(views), (_DETECTOR_BATCH,))
             logits = detectors(views.regions(photos))
-            return functional.binary_cross_entropy_with_logits(logits, shares[photos])
+            taught = (photos[:, None] % FOLDS != torch.arange(FOLDS)).float()[..., None]
+            targets = shares[photos, None].expand_as(logits)
+            return functional.binary_cross_entropy_with_logits(logits, targets, taught)
 
         _fit("Word detectors", detectors, loss, generator.settings.detector_steps, _DETECTOR_RATE)
 

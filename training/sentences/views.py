@@ -14,7 +14,7 @@ from schemas.run import Entry
 from training.cache import cache_folder
 from training.features import FeatureStore
 from training.network import Network
-from training.sentences.detectors import regions
+from training.sentences.detectors import FOLDS, regions
 from training.sentences.generator import Generator
 
 _BATCH = 8
@@ -61,11 +61,16 @@ class Views:
         return torch.from_numpy(rows).view(torch.bfloat16).float()
 
     @torch.no_grad()
-    def described(self, generator: Generator) -> Tensor:
+    def described(self, generator: Generator, trained_on: bool = False) -> Tensor:
         """[N, 2 C + W]."""
         return torch.cat(
             [
-                generator.describe(self.pooled[some], self.patches[some], self.regions(some))
+                generator.describe(
+                    self.pooled[some],
+                    self.patches[some],
+                    self.regions(some),
+                    some % FOLDS if trained_on else None,
+                )
                 for some in torch.arange(len(self)).split(64)
             ]
         )

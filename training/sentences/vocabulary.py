@@ -12,7 +12,7 @@ from runtime.phrasing import SUBJECTS
 from schemas.narrator import END, LONGEST_SENTENCE
 
 UNKNOWN = 1
-_MOST_WORDS = 800
+_MOST_WORDS = 500
 _PAUSES = ",.;:!?"
 
 
