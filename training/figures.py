@@ -7,6 +7,7 @@ from torch import Tensor
 
 from schemas.run import Entry, StageFigures
 from training.features import FeatureStore
+from training.gather import gathered
 from training.head import Head
 from training.prototree.head import TreeHead
 from training.statistics import Probe
@@ -21,7 +22,8 @@ def class_indices(entries: list[Entry], labels: list[str]) -> Tensor:
 @torch.no_grad()
 def similarities_of(head: Head, store: FeatureStore, entries: list[Entry]) -> Tensor:
     """[N, P]."""
-    return torch.cat([head.match(batch.cells).similarities for batch in store.stream(entries, 8)])
+    parts = (head.match(batch.cells).similarities for batch in store.stream(entries, 4))
+    return gathered(parts, len(entries))
 
 
 @dataclass
@@ -44,10 +46,8 @@ class Validation:
         self._add("greedy", head, greedy["label"], soft, greedy["path"].abs().sum(1))
 
     def probe_accuracy(self, probe: Probe) -> float:
-        batches = self.store.stream(self.entries)
-        return self._accuracy(
-            torch.cat([probe.cosines(summarise(each)) for each in batches]).argmax(1)
-        )
+        parts = (probe.cosines(summarise(each)) for each in self.store.stream(self.entries))
+        return self._accuracy(gathered(parts, len(self.entries)).argmax(1))
 
     def never_predicted(self, head: Head, training: list[Entry]) -> list[str]:
         """Classes that win no validation photo, nor any of a few dozen of their own."""

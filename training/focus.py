@@ -27,14 +27,14 @@ class Focus:
     def fit(cls, batches: Iterable[Features], labels: Sequence[str], channels: int) -> "Focus":
         """`labels` has the label of each photo in `batches`."""
         names = {label: number for number, label in enumerate(dict.fromkeys(labels))}
-        spread, means = Scatter(1, channels), []
+        classes = torch.tensor([names[label] for label in labels])
+        spread, by_class = Scatter(1, channels), Scatter(len(names), channels)
         for features in batches:
             step = max(1, features.cells.shape[1] // _CELLS_PER_PHOTO - 1)
             cells = features.cells[:, ::step].flatten(0, 1).cpu()
             spread.add(cells, torch.zeros(len(cells), dtype=torch.long))
-            means.append(salient_mean(features).cpu())
-        by_class = Scatter(len(names), channels)
-        by_class.add(torch.cat(means), torch.tensor([names[label] for label in labels]))
+            done = int(by_class.count)
+            by_class.add(salient_mean(features).cpu(), classes[done : done + len(features.cells)])
         whiten, centres = whitening(spread.within, _SHRINKAGE), by_class.means
         return cls(dict(zip(names, (centres - centres.mean(0)) @ whiten @ whiten, strict=True)))
 
