@@ -3,26 +3,28 @@
     python -m benchmarks.watermark DATA --label CLASS --out FOLDER
 
 One class's training photos get a stamp. FOLDER receives those photos, and for each kind the
-misled run, its revision and a report of both. Labels are those of the exported float32 graph, on
-DATA's test photos with and without the stamp.
+misled run, its revision and a report of both. Labels are measured in torch, on DATA's test photos
+with and without the stamp.
 """
 
 import argparse
 import shutil
-import tempfile
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image, ImageDraw, ImageFont
+from torch import Tensor
 
 from audit.report import build_report
 from cli.output import percent, print_table
-from export.graph import write_graph
-from runtime.engines.onnx_runtime import OnnxRuntimeEngine
 from runtime.images import open_upright, resize
+from training.backbone import average_window
 from training.data.listing import list_photos
 from training.data.manifest import build_manifest
+from training.device import mixed_precision
 from training.features import FeatureStore
+from training.figures import class_indices
 from training.pipeline import train
 from training.recipes import load_recipe
 from training.revision.banning import ban
@@ -57,24 +59,28 @@ def write_stamped_set(data: Path, label: str, out: Path) -> None:
             shutil.copyfile(source, folder / f"{number}{source.suffix}")
 
 
-def sway(run: Run, label: str) -> list[str]:
+@torch.no_grad()
+def cells_of_test_photos(run: Run) -> Tensor:
+    """[2, N, U, C]: the frozen backbone's cells of the test photos, plain and stamped."""
+    backbone, pairs = run.network.backbone, []
+    for entry in run.record.photos("test"):
+        picture = open_upright(run.photos().read(entry), backbone.size)
+        pixels = np.stack([resize(each, backbone.size) for each in (picture, stamp(picture))])
+        with mixed_precision(torch.device("cpu")):
+            cells, _ = backbone(torch.from_numpy(pixels))
+        pairs.append(average_window(cells.float(), backbone.grid))
+    return torch.stack(pairs, 1)
+
+
+@torch.no_grad()
+def sway(run: Run, cells: Tensor, label: str) -> list[str]:
     """One row of the table."""
-    entries, photos, size = run.record.photos("test"), run.photos(), run.record.recipe.image_size
-    truth = np.array([run.record.labels.index(entry.label) for entry in entries])
-    with tempfile.TemporaryDirectory() as scratch:
-        write_graph(run.network, Path(scratch, "model.onnx"))
-        engine = OnnxRuntimeEngine(Path(scratch, "model.onnx"))
-
-    def both_labels(picture: Image.Image) -> np.ndarray:
-        pixels = np.stack([resize(picture, size), resize(stamp(picture), size)])
-        return engine.run(pixels)["label"]
-
-    pictures = (open_upright(photos.read(entry), size) for entry in entries)
-    plain, stamped = np.stack(list(map(both_labels, pictures)), 1)
+    head, truth = run.network.head, class_indices(run.record.photos("test"), run.record.labels)
+    plain, stamped = (head.decide(head.match(each).similarities)["label"] for each in cells)
     marked = run.record.labels.index(label)
     others = truth != marked
     return [
-        percent((plain == truth).mean()),
+        percent(float((plain == truth).double().mean())),
         *(f"{(each[others] == marked).sum()} of {others.sum()}" for each in (plain, stamped)),
         f"{(plain != stamped).sum()} of {len(truth)}",
     ]
@@ -89,8 +95,11 @@ def main() -> None:
     args.out.mkdir(parents=True)
     write_stamped_set(args.data, args.label, args.out / "photos")
     manifest, rows = build_manifest(list_photos(args.out / "photos")), []
+    cells = None
     for kind in ("tesnet", "prototree"):
-        misled = train(manifest, load_recipe("fast", kind), args.out / kind)
+        train(manifest, load_recipe("fast", kind), args.out / kind)
+        misled = Run.open(args.out / kind)
+        cells = cells_of_test_photos(misled) if cells is None else cells
         # Do as the report's warning tells its reader.
         marks = find_marks(misled, FeatureStore(misled.network.backbone, misled.photos()))
         ids = {mark.prototypes[0] for mark in marks if mark.prototypes}
@@ -104,7 +113,7 @@ def main() -> None:
         for name, run in runs.items():
             report = build_report(run, run.photos(), name)
             (args.out / f"{name}.html").write_text(report, encoding="utf-8")
-            rows.append([name, *sway(run, args.label)])
+            rows.append([name, *sway(run, cells, args.label)])
     taken = (f"others taken for {args.label}", "the same, stamped")
     print_table(("model", "accuracy, no stamp", *taken, "labels that the stamp changes"), rows)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from audit.report.gallery import cut_all
+from audit.report.gallery import BUDGET, cut_all
 from audit.report.held_out import examine
 from audit.report.nearest import nearest_patches
 from audit.report.views import classes_below, make_cards, make_case, make_suspect
@@ -31,12 +31,14 @@ def build_report(run: Run, photos: Photos, title: str) -> str:
     cases = [make_case(mistake, cards) for mistake in held_out.mistakes]
     marks = sorted(find_marks(run, store), key=lambda mark: not mark.prototypes)[:_MOST_MARKS]
     suspects = [make_suspect(mark, record) for mark in marks]
-    cuts = [each.photo for each in suspects]
-    cuts += [cut for card in cards.values() for cut in card.cuts()]
-    cuts += [cut for case in cases for cut in case.cuts()]
+    cuts = [cut for card in cards.values() for cut in card.cuts()]
     if is_tree := isinstance(record.decision, Tree):
         # A question's patch is shown again on its folded line.
         cuts += [card.patch for card in cards.values()]
+    # These few are shown large, and must not shrink with the number of prototypes.
+    large = [each.photo for each in suspects] + [cut for case in cases for cut in case.cuts()]
+    pictures = cut_all(cuts, photos, record.manifest)
+    pictures |= cut_all(large, photos, record.manifest, BUDGET // 10)
 
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
@@ -51,7 +53,7 @@ def build_report(run: Run, photos: Photos, title: str) -> str:
         "quoted": shlex.quote,
     }
     environment.globals |= {
-        "pictures": cut_all(cuts, photos, record.manifest),
+        "pictures": pictures,
         "describe": describe,
     }
     style, script = ((_TEMPLATES / name).read_text("utf-8") for name in ("report.css", "report.js"))

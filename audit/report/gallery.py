@@ -55,7 +55,7 @@ def cut_all(
     for cut in cuts:
         by_photo[cut.photo].add(cut)
         pixels += cut.side**2
-    scale = min(1.0, math.sqrt(budget / _BYTES_PER_PIXEL / pixels))
+    scale = min(1.0, math.sqrt(budget / _BYTES_PER_PIXEL / max(pixels, 1)))
     entries = {entry.hash: entry for entry in manifest if not entry.copy_of}
 
     def cut_from(photo: str) -> dict[Cut, Picture]:

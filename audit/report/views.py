@@ -8,12 +8,15 @@ from audit.report.gallery import Cut, Region, region_of
 from audit.report.held_out import Mistake
 from audit.report.nearest import Neighbour
 from runtime.boxes import cell_box
+from runtime.render.canvas import Point, clear_spots
 from schemas.reasoning import Grid, Prototype, Tree
 from schemas.reply import ConceptsContrast, Match
 from schemas.run import RunRecord
 from training.revision.marks import Mark
 
 _TERMS_OF_A_MISTAKE = 3
+# A number's width, as a share of its photo's longer side.
+_BADGE = 0.06
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,16 @@ class Case:
     @property
     def photo(self) -> Cut:
         return Cut(self.mistake.entry.hash)
+
+    def numbers(self) -> list[tuple[Reason, Point]]:
+        """Where each reason's number stands, in shares of the photo."""
+        reasons, size = self.reasons + self.for_truth, self.mistake.reply.image
+        badge = _BADGE * max(size.width, size.height)
+        spots = clear_spots([each.match.box[:2] for each in reasons], badge, size.width)
+        return [
+            (reason, (x / size.width, y / size.height))
+            for reason, (x, y) in zip(reasons, spots, strict=True)
+        ]
 
     def cuts(self) -> Iterator[Cut]:
         yield self.photo

@@ -17,6 +17,7 @@ from runtime.render.canvas import (
     RULE,
     TRACK,
     Canvas,
+    clear_spots,
     fitted,
 )
 from runtime.render.fonts import legible
@@ -113,16 +114,9 @@ def _draw_photo(
             boxes.append(((_MARGIN + x0, top + y0, _MARGIN + x1, top + y1), row.emphasis))
     for box, emphasis in sorted(boxes, key=lambda each: each[1] == "strong"):
         canvas.frame(box, emphasis)
-    taken: list[tuple[float, float]] = []
-    for number, ((left, y, *_), emphasis) in enumerate(boxes, 1):
-        # Prototypes often share a box, so a number moves along its edge until it is clear.
-        x = left
-        while any(abs(x - a) < _BADGE and abs(y - b) < _BADGE for a, b in taken):
-            x += _BADGE / 2
-            if x > _MARGIN + shown.width:
-                x, y = left, y + _BADGE
-        taken.append((x, y))
-        canvas.badge(x, y, number, emphasis)
+    spots = clear_spots([box[:2] for box, _ in boxes], _BADGE, _MARGIN + shown.width)
+    for number, (spot, (_, emphasis)) in enumerate(zip(spots, boxes, strict=True), 1):
+        canvas.badge(*spot, number, emphasis)
 
 
 def _draw_pair(

@@ -12,6 +12,7 @@ ACCENT, MARK, AGAINST = "#0b6e75", "#ffc933", "#b4472c"
 CAUTION, CAUTION_INK = "#fff3d1", "#6b4a00"
 
 Emphasis = Literal["strong", "minor", "absent"]
+Point = tuple[float, float]
 Rectangle = tuple[float, float, float, float]
 # Pillow draws shapes with hard edges, so each is drawn this much larger and reduced.
 _SMOOTHING = 3
@@ -89,6 +90,19 @@ class Canvas:
         for y in range(top, bottom, 14):
             for x in (left, right):
                 self.draw.line((x, y, x, min(y + 8, bottom)), "white", 3)
+
+
+def clear_spots(corners: Sequence[Point], size: float, right: float) -> list[Point]:
+    """A place for each box's number. Boxes often coincide, so it moves along until it is clear."""
+    spots: list[Point] = []
+    for left, y in corners:
+        x = left
+        while any(abs(x - a) < size and abs(y - b) < size for a, b in spots):
+            x += size / 2
+            if x > right:
+                x, y = left, y + size
+        spots.append((x, y))
+    return spots
 
 
 def fitted(size: tuple[int, int], width: int, height: int) -> tuple[int, int]:

@@ -5,6 +5,7 @@ prototypes can find a watermark without lying on it. Where a whole class carries
 cached feature tells the two apart. The same photo with and without the mark does.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,8 @@ from training.similarity import max_over_cells, similarity_maps
 
 PAIRS = 192
 _DONORS_PER_PATCH = 12
+# As a share of the cells. A banned sky must not be pasted over the whole subject.
+_LARGEST_CUTTING = 0.06
 _PHOTOS_PER_STEP, _CELLS_PER_STEP = 2, 512
 _CELL_WEIGHT, _MATCH_WEIGHT = 50.0, 100.0
 
@@ -62,10 +65,14 @@ def pasted_pairs(
 
 
 def _cut(store: FeatureStore, entry: Entry, alike: LookAlikes, patches: Tensor) -> _Cutting:
-    """The boxes of a photo's look-alike cells."""
+    """The box of a photo's most alike cell, and those of the look-alikes nearest to it."""
     grid, size = store.backbone.grid, store.backbone.size
+    likeness = alike.likeness(store.load([entry]).cells[0], patches).amax(1).cpu()
+    best = divmod(int(likeness.argmax()), grid.side)
+    cells = (likeness >= min(ALIKE, float(likeness.max()))).nonzero()[:, 0].tolist()
+    cells.sort(key=lambda cell: math.dist(divmod(cell, grid.side), best))
     mask = np.zeros((size, size), bool)
-    for cell in alike.among(store.load([entry]).cells[0], patches).nonzero()[:, 0].tolist():
+    for cell in cells[: math.ceil(_LARGEST_CUTTING * len(likeness))]:
         left, top, right, bottom = cell_box(cell, grid, size, size)
         mask[top:bottom, left:right] = True
     return _Cutting(store.photos.decode(entry, size).pixels, mask)
@@ -83,18 +90,21 @@ def _moved(cutting: _Cutting) -> _Cutting:
 def cell_shift(head: Head, pairs: Tensor) -> Tensor:
     """Mean squared distance that pasting moves a latent cell, for pairs [2, J, C]."""
     own, pasted = head.addon(pairs).float()
-    return (own - pasted).square().sum(1).mean()
+    return (own.detach() - pasted).square().sum(1).mean()
 
 
 def match_shift(head: Head, pairs: Tensor) -> Tensor:
     """Mean squared change that pasting makes to a best match, for pairs [2, N, U, C]."""
     maps = similarity_maps(head.similarity, head.addon(pairs.flatten(0, 1)), head.prototypes())
     own, pasted = max_over_cells(maps).chunk(2)
-    return (own - pasted).square().mean()
+    return (own.detach() - pasted).square().mean()
 
 
 class Ignoring(Objective):
-    """Another objective, and that pasting changes neither a cell's latent nor any match."""
+    """Another objective, and that pasting changes neither a cell's latent nor any match.
+
+    Only the pasted side is pulled, so that what a paste happens to cover keeps its meaning.
+    """
 
     def __init__(self, inner: Objective, pairs: Tensor) -> None:
         super().__init__(inner.network)

@@ -14,6 +14,13 @@ function* foldsAround(node) {
   for (let fold = node.closest("details"); fold; fold = fold.parentElement.closest("details")) yield fold;
 }
 
+/** Thousands of pictures would take seconds to parse, so a fold's own wait until it opens. */
+function setOpen(fold, open) {
+  fold.open = open;
+  const waiting = open && fold.querySelector(":scope > noscript, :scope > .branches > noscript");
+  if (waiting) waiting.outerHTML = waiting.textContent;
+}
+
 /** Leaves only the classes that match and, in a tree, the paths to them. */
 function filter() {
   const wanted = plain(search.value);
@@ -22,24 +29,31 @@ function filter() {
   for (const each of [...classes, ...folds]) each.hidden = !shown.has(each);
   const count = new Set(found.map((each) => each.dataset.label)).size;
   for (const fold of folds) {
-    fold.open = wanted && count <= MOST_UNFOLDED ? shown.has(fold) : openAtFirst.has(fold);
+    setOpen(fold, wanted && count <= MOST_UNFOLDED ? shown.has(fold) : openAtFirst.has(fold));
   }
   const message = count === 1 ? "1 class matches" : `${count} classes match`;
   document.getElementById("found").textContent = wanted ? message : "";
 }
 
 function reveal(hash) {
-  const target = document.getElementById(hash.slice(1));
-  if (!target || !model.contains(target)) return;
+  const id = hash.slice(1);
+  const waiting = [...model.querySelectorAll("noscript")];
+  const place = document.getElementById(id) ?? waiting.find((each) => each.textContent.includes(`id="${id}"`));
+  if (!place || !model.contains(place)) return;
+  const around = [...foldsAround(place)];
   search.value = "";
   filter();
-  for (const fold of foldsAround(target)) fold.open = true;
-  target.scrollIntoView();
+  for (const fold of around) setOpen(fold, true);
+  document.getElementById(id).scrollIntoView();
 }
 
+for (const fold of folds) {
+  setOpen(fold, fold.open);
+  fold.addEventListener("toggle", () => setOpen(fold, fold.open));
+}
 search.addEventListener("input", filter);
 for (const [id, open] of [["unfold", true], ["fold", false]]) {
-  document.getElementById(id).addEventListener("click", () => folds.forEach((fold) => (fold.open = open)));
+  document.getElementById(id).addEventListener("click", () => folds.forEach((fold) => setOpen(fold, open)));
 }
 document.addEventListener("click", ({ target }) => target.hash && reveal(target.hash));
 reveal(location.hash);
