@@ -26,8 +26,9 @@ from training.data.listing import find_images
 RECORD = "tcav.json"
 _LEAST_EXAMPLES, _MOST_EXAMPLES = 10, 200
 _SIGNIFICANCE = 0.05
-# A strong penalty keeps a direction near the difference of the means, which few examples can fix.
-_RIDGE = 10.0
+# Weaker, and a direction follows its few examples' noise. Stronger, and random sets follow the
+# concept, since it is the examples' largest difference.
+_RIDGE = 1.0
 
 
 def find_concepts(folder: Path) -> dict[str, list[Path]]:
