@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from runtime.engines import Engine
 from runtime.images import Pixels
 from runtime.matched import MatchedCells
-from runtime.sentences import LOOK_GRAPH, STEP_GRAPH, WORDS, Narrator
+from runtime.sentences import LOOK_GRAPH, SEEN, STEP_GRAPH, WORDS, Narrator
 from schemas.errors import UserError
 from schemas.narrator import END, LONGEST_SENTENCE, Wording
 from schemas.reasoning import Grid
@@ -30,10 +30,13 @@ class _Look(nn.Module):
         super().__init__()
         self.generator, self.grid = generator, grid
 
-    def forward(self, features: Tensor, pooled: Tensor, label: Tensor, matched: Tensor) -> Tensor:
+    def forward(
+        self, features: Tensor, pooled: Tensor, label: Tensor, matched: Tensor
+    ) -> tuple[Tensor, Tensor]:
         cells = average_window(features, self.grid)
         seen = pooled, matched_patches(cells, matched), regions(cells, self.grid)
-        return self.generator.context(self.generator.describe(*seen), label)
+        description = self.generator.describe(*seen)
+        return self.generator.context(description, label), self.generator.hints(description)
 
 
 class _Step(nn.Module):
@@ -43,9 +46,11 @@ class _Step(nn.Module):
         super().__init__()
         self.generator = generator
 
-    def forward(self, context: Tensor, state: Tensor, history: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self, context: Tensor, hints: Tensor, state: Tensor, history: Tensor
+    ) -> tuple[Tensor, ...]:
         logits, state = self.generator.advance(context, state, history[:, -1])
-        token = self.generator.choose(logits, history)
+        token = self.generator.choose(logits, hints, history)
         may_end = self.generator.follows[history[:, -1]][:, END]
         return state, torch.cat([history[:, 1:], token[:, None]], 1), may_end
 
@@ -65,22 +70,23 @@ def write_narrator(run: Run, engine: Engine, pixels: list[Pixels], folder: Path)
 
     example = images[0][1]
     start = {
-        "context": look(**example),
+        **dict(zip(SEEN, look(**example), strict=True)),
         "state": torch.zeros(4, 1, generator.settings.width),
         "history": torch.full((1, LONGEST_SENTENCE), END),
     }
     (folder / WORDS).parent.mkdir()
     words = Wording(words=run.record.narrator.words)
     (folder / WORDS).write_text(words.model_dump_json(), encoding="utf-8")
-    _write(look, example, ["context"], folder / LOOK_GRAPH)
+    _write(look, example, list(SEEN), folder / LOOK_GRAPH)
     results = ["next_state", "next_history", "may_end"]
     _write(_Step(generator).eval(), start, results, folder / STEP_GRAPH)
 
     narrator = Narrator(folder, run.record)
     for outputs, inputs in images:
-        context, found = look(**inputs), narrator.context(outputs)
-        close = np.allclose(found, context.numpy(), atol=_TIE)
-        if not close or not _is_greedy(generator, context, narrator.tokens(found)):
+        expected, found = look(**inputs), narrator.look(outputs)
+        pairs = zip(found.values(), expected, strict=True)
+        close = all(np.allclose(ours, torchs.numpy(), atol=_TIE) for ours, torchs in pairs)
+        if not close or not _is_greedy(generator, *expected, narrator.tokens(found)):
             raise UserError(
                 "The sentence generator's ONNX graphs and torch differ. No bundle was written."
             )
@@ -102,15 +108,18 @@ def _write(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], pat
     onnx.save(model, path)
 
 
-def _is_greedy(generator: Generator, context: Tensor, tokens: list[int]) -> bool:
-    """Whether `tokens` are torch's sentence. Only a tie may fall the other way."""
-    expected = generator.write(context)[0].tolist()
-    if len(expected) == LONGEST_SENTENCE:  # It may have run on, and been cut.
-        expected = [*expected[: len(tokens)], END]
-    pairs = enumerate(zip([*tokens, END], expected, strict=False))
-    at, choices = next(((at, pair) for at, pair in pairs if pair[0] != pair[1]), (0, None))
-    if choices is None:
-        return True
-    forks = torch.tensor([[*tokens[:at], choice] for choice in choices])
-    one, other = generator.log_likelihoods(forks, context.expand(2, -1))
-    return bool(abs(one - other) <= _TIE)
+def _is_greedy(generator: Generator, context: Tensor, hints: Tensor, tokens: list[int]) -> bool:
+    """Whether torch chooses each of `tokens` too. Only a tie may fall the other way."""
+    state = torch.zeros(4, 1, generator.settings.width)
+    history = torch.full((1, LONGEST_SENTENCE), END)
+    for token in torch.tensor(tokens).view(-1, 1, 1):
+        logits, state = generator.advance(context, state, history[:, -1])
+        if (
+            generator.choose(
+                logits.scatter_add(1, token, torch.tensor([[10 * _TIE]])), hints, history
+            )
+            != token
+        ):
+            return False
+        history = torch.cat([history[:, 1:], token], 1)
+    return True

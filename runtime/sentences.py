@@ -15,6 +15,8 @@ from schemas.reasoning import Reasoning
 LOOK_GRAPH = "narrator/look.onnx"
 STEP_GRAPH = "narrator/step.onnx"
 WORDS = "narrator/words.json"
+# What the first graph gives the second.
+SEEN = ("context", "hints")
 
 
 def has_narrator(files: Collection[str]) -> bool:
@@ -36,18 +38,19 @@ class Narrator:
 
     def sentence(self, outputs: Outputs) -> str:
         """`outputs` has no batch axis, and holds `features`."""
-        words = [self._words[token] for token in self.tokens(self.context(outputs))]
+        words = [self._words[token] for token in self.tokens(self.look(outputs))]
         return frame(self._names[outputs["label"]], words)
 
-    def context(self, outputs: Outputs) -> np.ndarray:
+    def look(self, outputs: Outputs) -> Outputs:
         inputs = {name: np.asarray(outputs[name])[None] for name in ("features", "pooled", "label")}
-        return self._look.run(None, {**inputs, "matched": self._matched.shares(outputs)[None]})[0]
+        inputs["matched"] = self._matched.shares(outputs)[None]
+        return dict(zip(SEEN, self._look.run(SEEN, inputs), strict=True))
 
-    def tokens(self, context: np.ndarray) -> list[int]:
+    def tokens(self, seen: Outputs) -> list[int]:
         """Greedy. A sentence that runs on is cut where it could last have ended."""
         carried, tokens, whole = self._start, [], 0
         for _ in range(LONGEST_SENTENCE + 1):
-            state, history, may_end = self._step.run(None, {"context": context, **carried})
+            state, history, may_end = self._step.run(None, seen | carried)
             whole = len(tokens) if may_end[0] else whole
             if history[0, -1] == END:
                 break

@@ -34,6 +34,9 @@ class NarratorSettings(Record):
     agreement_weight: NonNegativeFloat = Field(
         description="Of a sample's CIDEr against its photo's captions. Not in the paper."
     )
+    grounding: NonNegativeFloat = Field(
+        description="How much the word detectors weigh in the choice of each word."
+    )
     seed: int = 0
 
 

@@ -10,6 +10,8 @@ from training.sentences.vocabulary import previous_tokens
 
 _WORD_DROPOUT, _FEATURE_DROPOUT = 0.1, 0.5
 _WORD_SCALE = 0.5
+# A detector's probability below about this says little.
+_FAINT = 0.02
 # Taken from a logit. Unlike infinity, it leaves a choice when every word breaks a rule.
 _FORBIDDEN = 1e4
 
@@ -74,25 +76,33 @@ class Generator(nn.Module):
         second = _lstm_step(self.second, torch.cat([first[0], context], 1), state[2], state[3])
         return self.output(second[0]).float(), torch.stack([*first, *second])
 
-    def choose(self, logits: Tensor, history: Tensor) -> Tensor:
-        """[N]: the likeliest token that may follow `history` [N, T] and repeats no three words."""
+    def hints(self, description: Tensor) -> Tensor:
+        """[N, V], added to the logits: how much more than usual the detectors see of each word."""
+        seen, usual = description[:, 2 * self.channels :], self.centre[2 * self.channels :]
+        hints = self.settings.grounding * ((seen + _FAINT) / (usual + _FAINT)).log()
+        return functional.pad(hints, (0, len(self.follows) - self.detectors.words))
+
+    def choose(self, logits: Tensor, hints: Tensor, history: Tensor) -> Tensor:
+        """[N]: the best token that may follow `history` [N, T] and repeats no three words."""
+        said = torch.zeros_like(logits).scatter_add(1, history, torch.ones_like(history).float())
+        logits = logits + torch.where(said > 0, hints.clamp(max=0), hints)
         again = (history[:, :-2] == history[:, -2:-1]) & (history[:, 1:-1] == history[:, -1:])
         again &= history[:, 2:] != END
         repeats = torch.zeros_like(logits).scatter_add(1, history[:, 2:], again.float())
         return (self._allowed(logits, history[:, -1]) - repeats * _FORBIDDEN / 100).argmax(1)
 
     @torch.no_grad()
-    def write(self, context: Tensor, sample: bool = False, most: int = LONGEST_SENTENCE) -> Tensor:
-        """Tokens [N, T], padded with END: the greedy sentences, or draws from p(. | f, c)."""
+    def write(self, context: Tensor, hints: Tensor | None, most: int = LONGEST_SENTENCE) -> Tensor:
+        """Tokens [N, T], padded with END: greedy sentences or, without `hints`, draws from p."""
         history = torch.full((len(context), LONGEST_SENTENCE + most), END)
         state = context.new_zeros(4, len(context), self.settings.width)
         live = torch.arange(len(context))
         for at in range(LONGEST_SENTENCE, LONGEST_SENTENCE + most):
             logits, state = self.advance(context[live], state, history[live, at - 1])
-            if sample:
+            if hints is None:
                 tokens = _draw(self._allowed(logits, history[live, at - 1]))
             else:
-                tokens = self.choose(logits, history[live, :at])
+                tokens = self.choose(logits, hints[live], history[live, :at])
             history[live, at] = tokens
             live, state = live[tokens != END], state[:, tokens != END]
             if not len(live):

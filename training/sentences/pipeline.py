@@ -26,9 +26,10 @@ _SETTINGS = NarratorSettings(
     detector_steps=450,
     relevance_steps=1700,
     classifier_steps=900,
-    reward_steps=170,
-    discriminative_weight=1,
+    reward_steps=340,
+    discriminative_weight=2,
     agreement_weight=2,
+    grounding=2.7,
 )
 # Such captions are lists of parts, so a detector that is unsure has probably seen none.
 _FEW_WORDS = 100
@@ -45,6 +46,7 @@ _FEW_WORDS_SETTINGS = NarratorSettings(
     reward_steps=25,
     discriminative_weight=0.2,
     agreement_weight=0,
+    grounding=0,
 )
 
 
@@ -92,8 +94,10 @@ def sentences_for(run: Run, views: Views) -> list[str]:
     assert run.narrator is not None
     assert run.record.narrator is not None
     words, names = run.record.narrator.words, readable_names(run.record.labels)
-    context = run.narrator.context(views.described(run.narrator), views.predicted)
-    rows = (row for some in context.split(256) for row in run.narrator.write(some).tolist())
+    generator, described = run.narrator, views.described(run.narrator)
+    context, hints = generator.context(described, views.predicted), generator.hints(described)
+    parts = map(generator.write, context.split(256), hints.split(256))
+    rows = (row for part in parts for row in part.tolist())
     return [
         frame(names[label], [words[token] for token in row if token != END])
         for label, row in zip(views.predicted.tolist(), rows, strict=True)

@@ -78,7 +78,7 @@ class Stages:
             classes = corpus.classes[photos]
             # Without dropout, so that a sentence is scored by the network that drew it.
             context = generator.eval().context(described[photos], classes)
-            sampled = generator.write(context, sample=True, most=most)
+            sampled = generator.write(context, None, most)
             likelihoods = generator.log_likelihoods(sampled, context, as_sampled=True)
             generator.train()
             chances = classifier(sampled).softmax(1).gather(1, classes[:, None])[:, 0]
