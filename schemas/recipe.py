@@ -41,6 +41,7 @@ class TesNetSettings(Record):
     orthonormality: NonNegativeFloat
     subspace: NonNegativeFloat
     sparsity: NonNegativeFloat
+    locality: NonNegativeFloat = 0
     last_layer: Stage
 
 

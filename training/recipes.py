@@ -53,6 +53,7 @@ def _fast_tesnet() -> Recipe:
             concepts_per_class=10,
             own_weight=2,
             other_weight=0,
+            locality=1,
             **_TESNET_LOSSES,
             last_layer=Stage(epochs=2, decision_rate=1e-3),
         ),

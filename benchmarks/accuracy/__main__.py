@@ -20,7 +20,7 @@ from training.data.listing import find_images
 from training.recipes import load_recipe
 from training.runs import Run
 
-_ABLATED = ("compactness", "separation", "orthonormality", "subspace")
+_ABLATED = ("compactness", "separation", "orthonormality", "subspace", "locality")
 _ABLATION_CLASSES = 50
 
 

@@ -17,6 +17,8 @@ from training.tesnet import losses
 _PAPER_CLASSES = 200
 # The subspace term is estimated from this many classes a step, as its cost grows with their square.
 _SUBSPACE_CLASSES = 32
+# Beyond this many classes, locality yields to telling them apart, with which it competes.
+_FEW_CLASSES = 10
 
 
 class TesNetHead(Head):
@@ -58,10 +60,12 @@ class TesNetHead(Head):
         bases = unit(prototypes).unflatten(0, (count, -1))
         some = bases[torch.randperm(count)[:_SUBSPACE_CLASSES]]
         pairs = _PAPER_CLASSES * (_PAPER_CLASSES - 1) / (len(some) * (len(some) - 1))
+        spare = min(1, _FEW_CLASSES / count) ** 0.5
         return {
             **self.last_layer_losses(similarities, targets),
             "compactness": settings.compactness * losses.compactness(cosines, classes),
             "separation": settings.separation * losses.separation(cosines, classes),
+            "locality": settings.locality * spare * losses.locality(latent, bases[classes]),
             "orthonormality": settings.orthonormality
             * _PAPER_CLASSES
             / count
