@@ -29,7 +29,7 @@ _PROBES = ("/livez", "/readyz", "/healthz")
 _PROJECT = Path(__file__).parents[1]
 
 
-class _WithoutMiddleware(bentoml.Service[Any]):
+class _WithoutMiddleware(bentoml.Service[Any]):  # type: ignore[misc]
     """BentoML's middleware has no switch that turns all of it off, and the app has its own.
 
     Its timeout would cut off slow uploads, and holds each request's memory until it expires.
@@ -63,7 +63,7 @@ def _image() -> bentoml.images.Image | None:
 )
 @bentoml.asgi_app(app)
 class Protolens:
-    @bentoml.on_deployment
+    @bentoml.on_deployment  # type: ignore[untyped-decorator]
     @staticmethod
     def prepare() -> None:
         """Runs once in the supervisor, whose environment the workers inherit."""
@@ -101,7 +101,7 @@ class Protolens:
         self._at_shutdown.callback(start_tracing())
         return TracedWorkload(load_settings())
 
-    @bentoml.on_shutdown
+    @bentoml.on_shutdown  # type: ignore[untyped-decorator]
     def finish(self) -> None:
         self._at_shutdown.close()
 

@@ -76,8 +76,8 @@ def record_loaded(model: ModelInfo) -> None:
         PREDICTIONS.labels(model.name, label)
     for status in (200, 429, 500):
         REQUESTS.labels("/predict", model.name, status)
-    for error in (UserError, *UserError.__subclasses__()):
-        REFUSALS.labels(error.code)
+    for code in (UserError.code, *(error.code for error in UserError.__subclasses__())):
+        REFUSALS.labels(code)
 
 
 def record_prediction(reply: Reply) -> None:

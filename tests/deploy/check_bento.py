@@ -60,7 +60,7 @@ def test_a_built_bento_answers_without_the_checkout(project, bundle, photo, tmp_
     files = [each.relative_to(project) for name in packages for each in (project / name).rglob("*")]
     run(BENTOML, "build", cwd=project, seconds=300)
     shutil.rmtree(project)
-    bento = Path(run(BENTOML, "get", "protolens:latest", "--output", "path").strip())
+    (bento,) = tmp_path.glob("home/bentos/protolens/*/")
     # An installed Protolens would hide a missing file, so they are also looked for.
     assert [file for file in files if not (bento / "src" / file).exists()] == []
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]

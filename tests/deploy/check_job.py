@@ -1,48 +1,65 @@
-"""The Jobs' own commands and variables, as processes of this host on a tiny recipe."""
+"""The Jobs' own commands, variables and user, on a tiny recipe.
 
-import os
+The `train` image is several gigabytes, so the CPU image stands in, with this host's torch mounted.
+"""
+
 import shutil
-import sys
+import socket
+import sysconfig
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
 from runtime.model import Model
+from tests.deploy import images
+from tests.deploy.pod import container_command
 from tests.deploy.tools import only, own_network, rendered, running
 from tests.support import tiny_recipe
 from training.recipes import to_toml
 
+TORCHRUN = '#!/bin/sh\nexec python -m torch.distributed.run "$@"\n'
+HOSTS = ("protolens-train-0.protolens-train", socket.gethostname())
 
-def run_pods(folder, spec, count, variables):
-    """Each container in turn, in all pods at once. DNS is not there, so the first is loopback."""
-    for container in (*spec["initContainers"], *spec["containers"]):
-        *shell, script = container["command"]
-        command = (*shell, script.replace("protolens-train-0.protolens-train", "127.0.0.1"))
+
+@pytest.fixture(scope="module")
+def image():
+    images.build("cpu", "protolens:plain")
+    try:
+        yield images.mount("protolens:plain")
+    finally:
+        images.buildah("rm", "--all")
+
+
+def run_pods(image, folder, job, containers, variables):
+    """Each container in turn, in all pods at once."""
+    (folder / "torchrun").write_text(TORCHRUN)
+    (folder / "torchrun").chmod(0o755)
+    mounts = {"/mnt": sysconfig.get_path("purelib"), "/usr/bin/torchrun": folder / "torchrun"}
+    spec, count = job["template"]["spec"], job.get("completions", 1)
+    for container in containers:
         with ExitStack() as stack:
             pods = {}
             for index in range(count):
+                own = {"JOB_COMPLETION_INDEX": index} if "completionMode" in job else {}
+                values = variables | own | {"PYTHONPATH": "/mnt"}
+                filled = container | {"env": [{"name": n, "value": v} for n, v in values.items()]}
+                command = container_command(spec, filled, image, folder, None, mounts, HOSTS)
                 log = folder / f"{container['name']}-{index}.log"
-                own = {"JOB_COMPLETION_INDEX": str(index)} if count > 1 else {}
-                pods[log] = stack.enter_context(running(log, *command, env=variables | own))
+                pods[log] = stack.enter_context(running(log, *command))
             for log, pod in pods.items():
                 assert pod.wait(900) == 0, log.read_text()
 
 
 @pytest.mark.parametrize("form", ["job", "multi-node"])
-def test_the_job_trains_and_exports(form, drawn, photo, tmp_path):
-    objects, recipe = rendered(f"training/{form}"), tmp_path / "tiny.toml"
+def test_the_job_trains_and_exports(image, form, drawn, photo, tmp_path):
+    objects, work = rendered(f"training/{form}"), tmp_path / "work"
     job, settings = only(objects, "Job")["spec"], only(objects, "ConfigMap")["data"]
-    recipe.write_text(to_toml(tiny_recipe("tesnet")))
-    variables = {name: value.replace("/work", str(tmp_path)) for name, value in settings.items()}
-    variables |= {"RECIPE": str(recipe), "HOME": str(tmp_path)}
-    variables["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.defpath])
-    shutil.copytree(drawn / "images", variables["DATA"])
-    spec, count = job["template"]["spec"], job.get("completions", 1)
+    shutil.copytree(drawn / "images", tmp_path / settings["DATA"].lstrip("/"))
+    (work / "tiny.toml").write_text(to_toml(tiny_recipe("tesnet")))
+    spec = job["template"]["spec"]
+    # A pod that is started again finds the run, and neither fails nor trains anew.
+    containers = [*spec["initContainers"] * 2, *spec["containers"]]
     with own_network():
-        run_pods(tmp_path, spec, count, variables)
-        # A pod that is started again finds the run, and neither fails nor trains anew.
-        run_pods(tmp_path, spec | {"containers": []}, count, variables)
-    assert (
-        Model(Path(variables["BUNDLE"])).predict(photo.read_bytes()).model.name == settings["NAME"]
-    )
+        run_pods(image, tmp_path, job, containers, settings | {"RECIPE": "/work/tiny.toml"})
+    model = Model(tmp_path / settings["BUNDLE"].lstrip("/"))
+    assert model.predict(photo.read_bytes()).model.name == settings["NAME"]

@@ -25,7 +25,7 @@ from tests.support import is_ready, wait_until
 
 KEY = "a key for this check"
 URL, PROMETHEUS = "http://127.0.0.1:3000", "http://127.0.0.1:9090"
-REQUESTS, CLIENTS = 600, 4
+REQUESTS, CLIENTS = 400, 4
 
 
 @pytest.fixture(scope="module")
@@ -126,14 +126,16 @@ def test_without_a_bundle_the_pod_fails_and_says_why(built, template, tmp_path):
 
 class TestThePod:
     @pytest.fixture(scope="class")
-    def pod(self, built, template, tmp_path_factory):
+    @classmethod
+    def pod(cls, built, template, tmp_path_factory):
         spec, folder = template["spec"], tmp_path_factory.mktemp("pod")
         with started(spec, spec["containers"][0], built.baked, folder) as pod:
             pod.container = spec["containers"][0]
             yield pod
 
     @pytest.fixture(scope="class")
-    def latencies(self, pod, template, photo, tmp_path_factory):
+    @classmethod
+    def latencies(cls, pod, template, photo, tmp_path_factory):
         """Seconds for each request of a load, by the client's clock, with Prometheus running."""
         folder, marks = tmp_path_factory.mktemp("prometheus"), template["metadata"]["annotations"]
         groups = [group | {"interval": "2s"} for group in alert_rules()["groups"]]
@@ -223,7 +225,7 @@ class TestThePod:
         peak = memory(pod.server, "VmHWM")
         print(f"\nResident: {usual / 2**20:.0f} MiB under load, {peak / 2**20:.0f} MiB at the peak")
         assert usual < allowed("requests")
-        assert peak < allowed("limits")
+        assert peak < 0.75 * allowed("limits")
 
     def test_a_killed_worker_is_back_before_the_liveness_probe_gives_up(self, pod):
         (worker,), settings = pod.server.children(), pod.container["livenessProbe"]

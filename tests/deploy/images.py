@@ -1,5 +1,6 @@
 """Building the Dockerfile with buildah, without a daemon or a registry."""
 
+import functools
 import json
 import os
 import shutil
@@ -29,6 +30,7 @@ def buildah(*arguments):
     return run("buildah", *storage, "--storage-driver", driver, *arguments, seconds=3600).strip()
 
 
+@functools.cache
 def build(target, name, bundle=None):
     STORE.mkdir(parents=True, exist_ok=True)
     if _BASE not in buildah("images", "--format", "{{.Name}}"):
