@@ -43,6 +43,8 @@ _TURNS = {
 }
 
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+# glibc lets each thread keep freed blocks of up to 32 MB: 500 MB after one huge image.
+Image.core.set_block_size(64 * 2**20)
 # Our own pixel limit is lower than Pillow's, and damaged metadata does not harm the picture.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 

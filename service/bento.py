@@ -69,8 +69,6 @@ class Protolens:
         """Runs once in the supervisor, whose environment the workers inherit."""
         # With this set, a killed worker would stay dead. One that cannot start stops the server.
         os.environ.pop("BENTOML_CONTAINERIZED", None)
-        # glibc lets each thread keep freed blocks of up to 32 MB: 500 MB after one huge image.
-        os.environ.setdefault("PILLOW_BLOCK_SIZE", "64m")
         packed = sorted(str(file.parent) for file in _PROJECT.glob(f"bundles/*/{SIDECAR}"))
         os.environ.setdefault(f"{PREFIX}BUNDLES", os.pathsep.join(packed))
         try:

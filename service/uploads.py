@@ -1,8 +1,9 @@
 """Reading a request's body within its limits. Large ones wait on disk, not in memory."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
@@ -12,12 +13,15 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
 from runtime.images import MAX_BYTES
-from schemas.errors import SlowUploadError, TooLargeError, UserError
+from schemas.errors import OverloadedError, SlowUploadError, TooLargeError, UserError
 
 MAX_BATCH = 64
 MAX_BATCH_BYTES = 512 * 2**20
+MAX_HELD_BYTES = 2 * 2**30
 _IN_MEMORY = 2**20
 _MULTIPART_OVERHEAD = 2**16
+# Bytes received so far of each request in progress.
+_bodies = Counter[object]()
 
 
 @asynccontextmanager
@@ -43,8 +47,8 @@ async def many_images(request: Request) -> AsyncIterator[list[IO[bytes]]]:
 
 @asynccontextmanager
 async def spooled(request: Request, limit: int) -> AsyncIterator[IO[bytes]]:
-    with SpooledTemporaryFile(_IN_MEMORY) as body:
-        async for chunk in _chunks(request, limit, 0):
+    with SpooledTemporaryFile(_IN_MEMORY) as body, _held(request, limit, 0) as chunks:
+        async for chunk in chunks:
             body.write(chunk)
         body.seek(0)
         yield body
@@ -61,22 +65,42 @@ def _is_multipart(request: Request) -> bool:
 
 @asynccontextmanager
 async def _image_parts(request: Request, limit: int) -> AsyncIterator[list[IO[bytes]]]:
-    chunks = _chunks(request, limit, _MULTIPART_OVERHEAD)
-    parser = MultiPartParser(request.headers, chunks, max_files=MAX_BATCH, max_fields=MAX_BATCH)
+    with _held(request, limit, _MULTIPART_OVERHEAD) as chunks:
+        parser = MultiPartParser(request.headers, chunks, max_files=MAX_BATCH, max_fields=MAX_BATCH)
+        try:
+            form = await parser.parse()
+        except (MultiPartException, FormParserError) as error:
+            if "Too many files" in str(error):
+                raise too_many_images() from error
+            raise UserError(f"The multipart body cannot be read: {error}") from error
+        try:
+            parts = form.getlist("image")
+            files: list[IO[bytes]] = [part.file for part in parts if isinstance(part, UploadFile)]
+            if not files or len(files) < len(parts):
+                raise UserError(
+                    "Send the image as a file in the field `image`: -F image=@photo.jpg"
+                )
+            yield files
+        finally:
+            await form.close()
+
+
+@contextmanager
+def _held(request: Request, limit: int, overhead: int) -> Iterator[AsyncGenerator[bytes, None]]:
+    """The body's chunks, which count toward the worker's total until the block ends."""
+    key = object()
+
+    async def counted() -> AsyncGenerator[bytes, None]:
+        async for chunk in _chunks(request, limit, overhead):
+            _bodies[key] += len(chunk)
+            if _bodies.total() > MAX_HELD_BYTES:
+                raise OverloadedError("The server holds too many uploads. Try again in a second.")
+            yield chunk
+
     try:
-        form = await parser.parse()
-    except (MultiPartException, FormParserError) as error:
-        if "Too many files" in str(error):
-            raise too_many_images() from error
-        raise UserError(f"The multipart body cannot be read: {error}") from error
-    try:
-        parts = form.getlist("image")
-        files: list[IO[bytes]] = [part.file for part in parts if isinstance(part, UploadFile)]
-        if not files or len(files) < len(parts):
-            raise UserError("Send the image as a file in the field `image`: -F image=@photo.jpg")
-        yield files
+        yield counted()
     finally:
-        await form.close()
+        del _bodies[key]
 
 
 async def _chunks(request: Request, limit: int, overhead: int) -> AsyncGenerator[bytes, None]:

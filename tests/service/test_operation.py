@@ -5,13 +5,16 @@ import shutil
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import httpx
 import psutil
 import pytest
+from starlette.requests import Request
 
-from schemas.errors import UserError
+from schemas.errors import OverloadedError, UserError
+from service import uploads
 from service.settings import load_settings
 from service.workload import Workload
 from tests.support import free_port, is_ready, protolens, serving, wait_until
@@ -105,6 +108,27 @@ def test_work_whose_caller_has_left_is_dropped(bundle_of):
 
     asyncio.run(scenario())
     assert ran == ["stayed"]
+
+
+def test_bodies_in_progress_share_one_limit(monkeypatch):
+    monkeypatch.setattr(uploads, "MAX_HELD_BYTES", 15)
+    workload = SimpleNamespace(settings=load_settings(bundles=["a"]))
+    app = SimpleNamespace(state=SimpleNamespace(workload=workload))
+
+    def ten_bytes():
+        async def receive():
+            return {"type": "http.request", "body": bytes(10)}
+
+        return uploads.one_image(Request({"type": "http", "headers": [], "app": app}, receive))
+
+    async def scenario():
+        async with ten_bytes():
+            with pytest.raises(OverloadedError):
+                await ten_bytes().__aenter__()
+        async with ten_bytes() as body:
+            return body.read()
+
+    assert asyncio.run(scenario()) == bytes(10)
 
 
 def test_a_killed_worker_is_replaced_and_sigterm_loses_no_request(bundle_of, photo, tmp_path):
