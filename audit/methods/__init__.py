@@ -2,6 +2,8 @@
 
 import warnings
 
+from torch import nn
+
 from audit.method_names import METHOD_NAMES
 from audit.methods import (
     anchors,
@@ -30,6 +32,12 @@ def refusal(name: str, subject: Subject) -> str | None:
         return (
             f"{name} has rules for convolutions, ReLUs and pooling only, and "
             f"{subject.record.recipe.backbone} {cause}. Use {_INSTEAD.get(name, 'smoothgrad')}."
+        )
+    if name == "cam" and any(isinstance(each, nn.LayerNorm) for each in subject.network.modules()):
+        return (
+            "cam takes a large feature for strong evidence, which does not hold after the layer "
+            f"normalisation of {subject.record.recipe.backbone}: its map can be inverted. "
+            "Use occlusion."
         )
     return None
 

@@ -22,7 +22,7 @@ from training.runs import Run
 
 RED, RED_MASK = planted.draw("red", 2000, (40, 8))
 GREEN, GREEN_MASK = planted.draw("green", 2001, (8, 36))
-RULE_BASED = ["fgvis", "deconvnet", "guided-backprop", "lrp", "deeplift"]
+UNSOUND = ["fgvis", "deconvnet", "guided-backprop", "lrp", "deeplift", "cam"]
 
 
 def points_at(values, mask):
@@ -217,9 +217,9 @@ def test_a_helper_is_cached_for_its_own_weights_only(subject, planted_run):
 
 def test_relu_rules_refuse_a_transformer_and_name_a_method_that_works(run_of, photo):
     subject = Subject(Run.open(run_of("tesnet")))
-    assert [name for name in METHOD_NAMES if refusal(name, subject)] == RULE_BASED
+    assert [name for name in METHOD_NAMES if refusal(name, subject)] == UNSOUND
     job = job_for(subject, np.zeros((160, 160, 3), np.uint8))
-    for name in RULE_BASED:
+    for name in UNSOUND:
         with pytest.raises(UserError, match="test_vit") as error:
             attribute(name, job)
         assert refusal(str(error.value).split()[-1].rstrip("."), subject) is None
