@@ -57,7 +57,7 @@ def ban(run: Run, photos: Photos, ids: Set[int], marked: Set[str] = frozenset())
     on_marks = _marks_to_ban(run, store, ids, marked)
     marks = describe_patches({next(unused): each for each in on_marks}, store)
     asked = [each for each in record.prototypes if each.id in ids] + marks
-    resembles = alike.among(head.sources, alike.patches(asked)).tolist()
+    resembles = alike.showing(record.prototypes, alike.patches(asked))
     removed = {
         column: each
         for column, each in enumerate(record.prototypes)

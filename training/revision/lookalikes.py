@@ -39,6 +39,14 @@ class LookAlikes:
         """Whether each of cells [..., C] looks like any of patches [B, C]."""
         return self.likeness(cells, patches).amax(-1) >= ALIKE
 
+    def showing(self, prototypes: Sequence[Prototype], patches: Tensor) -> list[bool]:
+        """Whether each prototype's box holds a look-alike cell, if only at its edge."""
+        grid, found = self._store.backbone.grid, []
+        for each in prototypes:
+            alike = self.among(self._store.load([self._entries[each.source]]).cells, patches)
+            found.append(bool(widened(alike, grid, grid.window // 2)[0, each.cell]))
+        return found
+
 
 def widened(marked: Tensor, grid: Grid, reach: int) -> Tensor:
     """marked [N, U], and every cell within `reach` cells of a marked one."""
