@@ -1,5 +1,6 @@
 """From captions to a served sentence, for both kinds."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -107,7 +108,8 @@ class TestOneKind:
         )
         command = [sys.executable, "-c", code, "predict", narrated / "bundle", photo, "--sentence"]
         result = subprocess.run(command, capture_output=True, text=True, timeout=300)
-        assert '"sentence":"This is a' in result.stdout, result.stderr
+        assert result.returncode == 0, result.stderr
+        assert json.loads(result.stdout)["sentence"].startswith("This is a")
 
     def test_a_graph_that_differs_from_torch_is_refused(self, narrated, tmp_path, monkeypatch):
         advance = Generator.advance
