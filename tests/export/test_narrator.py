@@ -35,7 +35,7 @@ def narrated(kind, run_of, drawn, tmp_path_factory):
     command = ["narrate", run_of(kind), "--captions", drawn / "captions.csv"]
     assert main([*map(str, command), "--out", str(folder / "run")]) == 0
     run = Run.open(folder / "run")
-    export_run(run, run.photos(), folder / "bundle", kind, pictures=False, int8=False)
+    export_run(run, run.photos(), folder / "bundle", kind, int8=False)
     return folder
 
 
