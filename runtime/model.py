@@ -31,8 +31,9 @@ class Model:
         self.size = sidecar.preprocessing.size
         cores = threads or usable_cpus()
         self.engine = choose_engine(self.bundle, cores, engine, precision)
-        # While a GPU works on one batch, as many threads again can prepare the next.
-        self.threads = cores + (self.engine.batch_size if self.engine.batch_size > 1 else 0)
+        # OpenVINO and CUDA work on threads of their own; spare callers keep them fed meanwhile.
+        spare = {"onnxruntime": 0, "openvino": cores, "cuda": self.engine.batch_size}
+        self.threads = cores + spare[self.engine.name]
         self._batcher = Batcher(self.engine)
         ref = ModelRef(name=sidecar.name, kind=sidecar.kind, version=sidecar.version)
         pictures = self.bundle.patch(sidecar.prototypes[0].id) is not None

@@ -53,7 +53,9 @@ class Workload:
                 )
             metrics.record_loaded(model.info)
         self.threads = max(model.threads for model in self.models.values())
-        self._capacity = settings.max_queue or _QUEUE_PER_THREAD * self.threads + _QUEUE_SPARE
+        at_once = max(model.engine.batch_size for model in self.models.values())
+        at_once = max(at_once, settings.threads_per_worker)
+        self._capacity = settings.max_queue or _QUEUE_PER_THREAD * at_once + _QUEUE_SPARE
         self._depth = 0  # changed on the event loop only
         self._pool = ThreadPoolExecutor(self.threads, "inference")
         self._pixels = PixelBudget()

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Collection
 from pathlib import Path
 
+import numpy as np
 import openvino
 from openvino import opset13
 
@@ -45,6 +46,8 @@ class OpenVinoEngine:
             if name not in LARGE_OUTPUTS
         ]
         self._local = threading.local()
+        # OpenVINO's binding can deadlock if two threads make a process's first call together.
+        self.run(np.zeros(list(self._backbone.input().shape), np.uint8))
 
     def run(self, pixels: Pixels, extras: Collection[str] = ()) -> Outputs:
         backbone, head = self._requests()
