@@ -29,7 +29,7 @@ def milliseconds(seconds: list[float]) -> str:
 async def overload(server: Server, photos: list[bytes], seconds: float = 8) -> None:
     """Requests arrive on a clock at five times the capacity, whatever the replies."""
     url, forms = f"{server.url}/predict", itertools.cycle(list(map(as_form, photos)))
-    before, full = await closed_loop(url, photos, 1, 3), await closed_loop(url, photos, 16, 3)
+    before, full = closed_loop(url, photos, 1, 3), closed_loop(url, photos, 16, 3)
     async with session() as client:
 
         async def probe() -> float:
@@ -48,7 +48,7 @@ async def overload(server: Server, photos: list[bytes], seconds: float = 8) -> N
     for status, count in sorted(Counter(status for status, _ in results).items()):
         print(f"  {status}: {count}, {milliseconds([t for s, t in results if s == status])}")
     print(f"  probes: {milliseconds(probed)}")
-    after = await closed_loop(url, photos, 1, 3)
+    after = closed_loop(url, photos, 1, 3)
     print(f"  one client's p50: {before.p50_ms:.0f} ms before, {after.p50_ms:.0f} ms after")
 
 
@@ -122,7 +122,7 @@ def main() -> None:
     if "commands" in args.only:
         commands(args.photos, args.bundle)
     with started(our_server(args.bundle)) as server:
-        asyncio.run(closed_loop(f"{server.url}/predict", web, 4, 1))
+        closed_loop(f"{server.url}/predict", web, 4, 1)
         print(
             f"Ready in {server.ready_seconds:.1f} s; {server.megabytes():.0f} MB after 1 s of use."
         )

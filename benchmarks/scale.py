@@ -2,7 +2,7 @@
 
     python -m benchmarks.scale WORK_FOLDER
 
-A tiny backbone and one epoch a stage leave what grows with the data: reading, caching and streaming.
+A tiny backbone and one epoch a stage leave what grows with the data: reading and streaming.
 """
 
 import os

@@ -5,7 +5,6 @@ python -m benchmarks.serving PHOTO_FOLDER BUNDLE...
 """
 
 import argparse
-import asyncio
 import itertools
 import sys
 import tempfile
@@ -40,7 +39,7 @@ class Bench:
 
     def cells(self, url: str, clients: int) -> Row:
         return {
-            (size, clients): asyncio.run(closed_loop(f"{url}/predict", each, clients, self.seconds))
+            (size, clients): closed_loop(f"{url}/predict", each, clients, self.seconds)
             for size, each in self.photos.items()
         }
 

@@ -1,12 +1,14 @@
 """Test photos, and clients that send them."""
 
-import asyncio
 import io
 import itertools
+import socket
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import aiohttp
 import numpy as np
@@ -64,24 +66,31 @@ async def post(client: aiohttp.ClientSession, url: str, form: bytes) -> tuple[in
     return response.status, time.perf_counter() - began
 
 
-async def closed_loop(url: str, photos: list[bytes], clients: int, seconds: float) -> Rate:
-    """Each client sends its next photo when the last is answered. All must succeed."""
-    forms, latencies = itertools.cycle(list(map(as_form, photos))), []
+def closed_loop(url: str, photos: list[bytes], clients: int, seconds: float) -> Rate:
+    """Each client sends its next photo when the last is answered. All must succeed.
 
-    async def send(client: aiohttp.ClientSession, until: float) -> None:
-        while time.perf_counter() < until:
-            # A new connection, as behind a load balancer, lets the least busy worker take it.
-            status, latency = await post(client, url, next(forms))
-            if status != 200:
-                raise RuntimeError(f"{url} answered {status}.")
-            latencies.append(latency)
+    It writes to bare sockets, since it shares its cores with the server. Each request has a new
+    connection, as behind a load balancer, so that the least busy worker can take it.
+    """
+    address, latencies = urlsplit(url), []
+    head = (
+        f"POST {address.path} HTTP/1.1\r\nHost: {address.netloc}\r\nConnection: close\r\n"
+        f"Content-Type: {_FORM['Content-Type']}\r\nContent-Length: %d\r\n\r\n"
+    ).encode()
+    requests = itertools.cycle([head % len(form) + form for form in map(as_form, photos)])
 
-    connector = aiohttp.TCPConnector(limit=0, force_close=True)
-    async with aiohttp.ClientSession(connector=connector) as client:
-        await asyncio.gather(
-            *(send(client, time.perf_counter() + 0.5) for _ in range(min(clients, 4)))
-        )
+    def send(until: float) -> None:
+        while (start := time.perf_counter()) < until:
+            with socket.create_connection((address.hostname, address.port), 60) as connection:
+                connection.sendall(next(requests))
+                answer = connection.makefile("rb").read()
+            if not answer.startswith(b"HTTP/1.1 200"):
+                raise RuntimeError(f"{url} answered {answer[:200]!r}.")
+            latencies.append(time.perf_counter() - start)
+
+    with ThreadPoolExecutor(clients) as pool:
+        list(pool.map(send, [time.perf_counter() + 0.5] * min(clients, 4)))
         latencies.clear()
         began = time.perf_counter()
-        await asyncio.gather(*(send(client, began + seconds) for _ in range(clients)))
+        list(pool.map(send, [began + seconds] * clients))
     return Rate.of(latencies, time.perf_counter() - began)
