@@ -77,9 +77,9 @@ def _build(data: Path | None, out: Path, backbone: str | None) -> tuple[list[Pat
                     table = read_captions(captions, trained.record)
                     trained = narrate(trained, trained.photos(data), table)
                 trained.save(run_folder, overwrite=True, curves=run_folder / CURVES)
-            print_measurements(
-                export_run(trained, trained.photos(data), bundle, recipe.kind).sidecar.accuracy
-            )
+            # The demo should start soon, and quantising would take a quarter of its time.
+            made = export_run(trained, trained.photos(data), bundle, recipe.kind, int8=not captions)
+            print_measurements(made.sidecar.accuracy)
         bundles.append(bundle)
     note(f"The runs and bundles are in {folder}.")
     example = min(manifest.entries, key=lambda entry: ("test", "val", "train").index(entry.split))

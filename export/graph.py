@@ -3,6 +3,7 @@
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
@@ -13,7 +14,7 @@ from schemas.errors import UserError
 from training.backbone import average_window
 from training.network import Network
 
-_OPSET = 20
+OPSET = 20
 
 
 class _Exported(nn.Module):
@@ -41,7 +42,7 @@ def write_graph(network: Network, path: Path) -> None:
                 input_names=["image"],
                 output_names=list(module(example)),
                 dynamic_shapes={"image": {0: "batch"}},
-                opset_version=_OPSET,
+                opset_version=OPSET,
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
@@ -50,19 +51,17 @@ def write_graph(network: Network, path: Path) -> None:
     # The exporter's own folding stops at small tensors, and would leave products of weights.
     optimizer.optimize(program.model, input_size_limit=2**26, output_size_limit=2**26)
     model = program.model_proto
-    # The exporter notes each node's source lines, with paths of this machine.
+    if foreign := {node.domain for node in model.graph.node} - {""}:
+        raise UserError(f"This backbone needs operators outside standard ONNX: {sorted(foreign)}.")
+    save_without_notes(model, path)
+
+
+def save_without_notes(model: onnx.ModelProto, path: Path) -> None:
+    """The exporter notes each node's source lines, with paths of this machine."""
     graph = model.graph
-    for part in (
-        model,
-        graph,
-        *graph.node,
-        *graph.value_info,
-        *graph.input,
-        *graph.output,
-        *graph.initializer,
-    ):
+    values = *graph.value_info, *graph.input, *graph.output, *graph.initializer
+    parts: list[Any] = [model, graph, *graph.node, *values]
+    for part in parts:
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
-    if foreign := {node.domain for node in graph.node} - {""}:
-        raise UserError(f"This backbone needs operators outside standard ONNX: {sorted(foreign)}.")
     onnx.save(model, path)

@@ -4,10 +4,10 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
 from torch import Tensor, nn
 
+from export.graph import OPSET, save_without_notes
 from runtime.engines import Engine
 from runtime.images import Pixels
 from runtime.matched import MatchedCells
@@ -86,7 +86,8 @@ def write_narrator(run: Run, engine: Engine, pixels: list[Pixels], folder: Path)
         expected, found = look(**inputs), narrator.look(outputs)
         pairs = zip(found.values(), expected, strict=True)
         close = all(np.allclose(ours, torchs.numpy(), atol=_TIE) for ours, torchs in pairs)
-        if not close or not _is_greedy(generator, *expected, narrator.tokens(found)):
+        context, hints = expected
+        if not close or not _is_greedy(generator, context, hints, narrator.tokens(found)):
             raise UserError(
                 "The sentence generator's ONNX graphs and torch differ. No bundle was written."
             )
@@ -95,17 +96,10 @@ def write_narrator(run: Run, engine: Engine, pixels: list[Pixels], folder: Path)
 def _write(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], path: Path) -> None:
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            module, kwargs=inputs, output_names=outputs, opset_version=20, verbose=False
+            module, kwargs=inputs, output_names=outputs, opset_version=OPSET, verbose=False
         )
     assert program is not None
-    model = program.model_proto
-    graph = model.graph
-    # The exporter notes each node's source lines, with paths of this machine.
-    values = *graph.value_info, *graph.input, *graph.output, *graph.initializer
-    for part in (model, graph, *graph.node, *values):
-        part.ClearField("metadata_props")
-        part.ClearField("doc_string")
-    onnx.save(model, path)
+    save_without_notes(program.model_proto, path)
 
 
 def _is_greedy(generator: Generator, context: Tensor, hints: Tensor, tokens: list[int]) -> bool:
@@ -114,12 +108,8 @@ def _is_greedy(generator: Generator, context: Tensor, hints: Tensor, tokens: lis
     history = torch.full((1, LONGEST_SENTENCE), END)
     for token in torch.tensor(tokens).view(-1, 1, 1):
         logits, state = generator.advance(context, state, history[:, -1])
-        if (
-            generator.choose(
-                logits.scatter_add(1, token, torch.tensor([[10 * _TIE]])), hints, history
-            )
-            != token
-        ):
+        favoured = logits.scatter_add(1, token, torch.tensor([[10 * _TIE]]))
+        if generator.choose(favoured, hints, history) != token:
             return False
         history = torch.cat([history[:, 1:], token], 1)
     return True

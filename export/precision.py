@@ -84,7 +84,7 @@ def agreement(sidecar: Sidecar, reference: Outputs, lower: Outputs) -> Agreement
         count=len(same),
         labels=same.mean(),
         confident_labels=same[confident].mean() if confident.any() else 1,
-        boxes=np.mean(boxes) if boxes else 1,
+        boxes=float(np.mean(boxes)) if boxes else 1,
     )
 
 

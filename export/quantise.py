@@ -25,7 +25,8 @@ def write_int8(source: Path, target: Path, pixels: list[Pixels]) -> None:
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     linear = [node for node in backbone if node.op_type == "MatMul" and node.input[1] in stored]
     if not linear:
-        return _quantise_convolutions(source, target, pixels, backbone)
+        _quantise_convolutions(source, target, pixels, backbone)
+        return
     statistics = _input_statistics(model, [node.input[0] for node in linear], pixels)
     added = {}
     for node in linear:

@@ -18,7 +18,7 @@ def usable_cpus() -> int:
 
 def cpu_quota(root: Path, group: str) -> float:
     """The tightest quota, in cores, of cgroup v2 `group` and its parents, or of cgroup v1."""
-    limits = [_read(root / folder / "cpu.max") for folder in (group, *Path(group).parents)]
+    limits = [_read(root / folder / "cpu.max") for folder in (Path(group), *Path(group).parents)]
     limits.append(f"{_read(root / 'cpu/cpu.cfs_quota_us')} {_read(root / 'cpu/cpu.cfs_period_us')}")
     pairs = (limit.split() for limit in limits)
     quotas = (int(pair[0]) / int(pair[1]) for pair in pairs if pair and pair[0].isdigit())

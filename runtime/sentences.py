@@ -48,7 +48,8 @@ class Narrator:
 
     def tokens(self, seen: Outputs) -> list[int]:
         """Greedy. A sentence that runs on is cut where it could last have ended."""
-        carried, tokens, whole = self._start, [], 0
+        tokens: list[int] = []
+        carried, whole = self._start, 0
         for _ in range(LONGEST_SENTENCE + 1):
             state, history, may_end = self._step.run(None, seen | carried)
             whole = len(tokens) if may_end[0] else whole

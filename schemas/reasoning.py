@@ -1,6 +1,6 @@
 """What a model looks for and how it decides. A run and its bundle share these records."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -89,6 +89,6 @@ class Reasoning(Record):
             raise ValueError("the decision names a prototype or label that the model lacks")
         return self
 
-    def reasoning_fields(self) -> dict[str, object]:
+    def reasoning_fields(self) -> dict[str, Any]:
         """These fields alone, to carry them from one record into another."""
         return {name: getattr(self, name) for name in Reasoning.model_fields}

@@ -31,8 +31,9 @@ class Backbone(nn.Module):
         super().__init__()
         self.size = recipe.image_size
         self.model: Any = _create(recipe.backbone, self.size, download and recipe.pretrained)
+        config: Any = self.model.pretrained_cfg
         for name in ("mean", "std"):
-            values = torch.tensor(self.model.pretrained_cfg[name]).view(1, 3, 1, 1) * 255
+            values = torch.tensor(config[name]).view(1, 3, 1, 1) * 255
             self.register_buffer(name, values)
         self.requires_grad_(False).eval()
         cells, _ = self(torch.zeros(1, self.size, self.size, 3))

@@ -61,7 +61,7 @@ def _fast_tesnet() -> Recipe:
 
 
 def _fast_tree() -> Recipe:
-    rates = {"addon_rate": 1e-3, "decision_rate": 3e-3, "weight_decay": 0.05}
+    rates: dict[str, Any] = {"addon_rate": 1e-3, "decision_rate": 3e-3, "weight_decay": 0.05}
     return Recipe(
         kind="prototree",
         **_FAST,

@@ -18,7 +18,7 @@ _PREVIEW_SIDE = 1280
 
 
 def _answers(media_type: str) -> dict[str, Any]:
-    responses = {200: {"content": {media_type: {}}}}
+    responses: dict[int, Any] = {200: {"content": {media_type: {}}}}
     return {"response_class": Response, "responses": responses, "openapi_extra": ONE_IMAGE}
 
 

@@ -61,7 +61,7 @@ def to_children(root: Branch) -> Tensor:
             [
                 leaf_ids[child] if isinstance(child, int) else node_ids[child.node]
                 for child in fork[1:]
-            ]  # type: ignore[union-attr]
+            ]
             for fork in order
         ]
     )
