@@ -8,9 +8,13 @@ from argparse import ArgumentParser, Namespace
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 from cli import arguments
 from cli.output import note, print_measurements, print_stages
+
+# The demo should start soon, and a full export would double its time.
+_DEMO_EXPORT: dict[str, Any] = {"int8": False, "most_images": 100}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -55,7 +59,7 @@ def _build(data: Path | None, out: Path, backbone: str | None) -> tuple[list[Pat
     from training.sentences.captions import read_captions
     from training.sentences.pipeline import narrate
 
-    captions = None
+    captions, effort = None, _DEMO_EXPORT if data is None else {}
     if data is None:
         data, captions = out / "drawn" / "images", out / "drawn" / MARKER
         if not data.exists():
@@ -77,8 +81,7 @@ def _build(data: Path | None, out: Path, backbone: str | None) -> tuple[list[Pat
                     table = read_captions(captions, trained.record)
                     trained = narrate(trained, trained.photos(data), table)
                 trained.save(run_folder, overwrite=True, curves=run_folder / CURVES)
-            # The demo should start soon, and quantising would take a quarter of its time.
-            made = export_run(trained, trained.photos(data), bundle, recipe.kind, int8=not captions)
+            made = export_run(trained, trained.photos(data), bundle, recipe.kind, **effort)
             print_measurements(made.sidecar.accuracy)
         bundles.append(bundle)
     note(f"The runs and bundles are in {folder}.")

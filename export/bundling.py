@@ -45,6 +45,7 @@ def export_run(
     pictures: bool = True,
     int8: bool = True,
     overwrite: bool = False,
+    most_images: int = MOST_IMAGES,
 ) -> Bundle:
     if not re.fullmatch(NAME_PATTERN, name):
         raise UserError(
@@ -52,13 +53,13 @@ def export_run(
         )
     record, size = run.record, run.network.backbone.size
     with whole_folder(out, SIDECAR, overwrite) as draft:
-        held_out = _by_hash(record.photos("val"))[:MOST_IMAGES]
+        held_out = _by_hash(record.photos("val"))[:most_images]
         training = _by_hash(record.photos("train"))
 
         def load(entries: list[Entry]) -> list[np.ndarray]:
             return list(in_order(lambda entry: photos.decode(entry, size).pixels, entries))
 
-        pixels = load((held_out + training)[:MOST_IMAGES])
+        pixels = load((held_out + training)[:most_images])
         sample = Sample(pixels, [record.labels.index(entry.label) for entry in held_out])
 
         write_graph(run.network, draft / GRAPH)

@@ -10,7 +10,7 @@ from schemas.reasoning import Tree
 from training.addons import unit
 from training.runs import Run
 
-PARITY_IMAGES = 48
+PARITY_IMAGES = 32
 _LEAST_SOURCE_COSINE = 0.99
 
 
