@@ -117,7 +117,7 @@ def test_the_job_gets_its_pod(cluster, component, tmp_path):
     (train,) = pod["spec"]["initContainers"]
     assert ("nvidia.com/gpu" in train["resources"]["limits"]) == bool(component)
     settings = cluster.get("configmap", train["envFrom"][0]["configMapRef"]["name"])["data"]
-    assert (settings["MODEL"], settings["DATA"]) == ("prototree", "/work/data")
+    assert (settings["MODEL"], settings["DATA"]) == ("prototree", "/volume/data")
     assert not selects(only(rendered("base"), "Service")["spec"]["selector"], pod)
 
 

@@ -60,6 +60,6 @@ def test_the_job_trains_and_exports(image, form, drawn, photo, tmp_path):
     # A pod that is started again finds the run, and neither fails nor trains anew.
     containers = [*spec["initContainers"] * 2, *spec["containers"]]
     with own_network():
-        run_pods(image, tmp_path, job, containers, settings | {"RECIPE": "/work/tiny.toml"})
+        run_pods(image, tmp_path, job, containers, settings | {"RECIPE": "/volume/tiny.toml"})
     model = Model(tmp_path / settings["BUNDLE"].lstrip("/"))
     assert model.predict(photo.read_bytes()).model.name == settings["NAME"]

@@ -40,7 +40,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: work, mountPath: /work}
+            - {name: work, mountPath: /volume}
             - {name: tmp, mountPath: /tmp}
             - {name: shared-memory, mountPath: /dev/shm}
       containers:
@@ -63,7 +63,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: work, mountPath: /work}
+            - {name: work, mountPath: /volume}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: work

@@ -7,11 +7,11 @@ resources:
 configMapGenerator:
   - name: protolens-train
     literals:
-      - DATA=/work/data
+      - DATA=/volume/data
       - MODEL=tesnet
       - RECIPE=fast
       - NAME=classifier
-      - RUN=/work/runs/v1
-      - BUNDLE=/work/bundles/v1
-      - PROTOLENS_CACHE=/work/cache
-      - HF_HOME=/work/cache/huggingface
+      - RUN=/volume/runs/v1
+      - BUNDLE=/volume/bundles/v1
+      - PROTOLENS_CACHE=/volume/cache
+      - HF_HOME=/volume/cache/huggingface

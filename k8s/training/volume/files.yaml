@@ -26,7 +26,7 @@ spec:
         readOnlyRootFilesystem: true
         capabilities: {drop: [ALL]}
       volumeMounts:
-        - {name: work, mountPath: /work}
+        - {name: work, mountPath: /volume}
   volumes:
     - name: work
       persistentVolumeClaim: {claimName: protolens-work}
