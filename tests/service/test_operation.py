@@ -98,7 +98,7 @@ def test_work_whose_caller_has_left_is_dropped(bundle_of):
     model, release, ran = workload.model(None), threading.Event(), []
 
     async def scenario():
-        busy = asyncio.create_task(workload.run(model, release.wait))
+        busy = asyncio.gather(*(workload.run(model, release.wait) for _ in range(workload.threads)))
         left = asyncio.create_task(workload.run(model, lambda: ran.append("left")))
         await asyncio.sleep(0)
         left.cancel()
