@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import onnx.utils
@@ -28,6 +29,7 @@ BENTOML = [
     *("benchmarks.peers.stock_bentoml:Classifier", "--host", "127.0.0.1", "--port", PORT),
 ]
 LITSERVE = [sys.executable, "-m", "benchmarks.peers.stock_litserve", PORT]
+_SETTLE_SECONDS = 2
 
 Row = dict[tuple[str, int], Rate]
 
@@ -45,6 +47,7 @@ class Bench:
 
     def ours(self, bundle: Path) -> Row:
         with started(our_server(bundle)) as server:
+            closed_loop(f"{server.url}/predict", self.photos["500 px"], 1, _SETTLE_SECONDS)
             return self.cells(server.url, CLIENTS[0]) | self.cells(server.url, CLIENTS[1])
 
     def peer(self, command: list[object], engine: str, model: object) -> Row:
@@ -56,14 +59,17 @@ class Bench:
             variables = {f"PEER_{name}": str(value) for name, value in settings.items()}
             probe = "/health" if command is LITSERVE else "/readyz"
             with started(command, variables, probe) as server:
-                time.sleep(2)  # The first worker to be ready answers the probe.
+                time.sleep(_SETTLE_SECONDS)  # The first worker to be ready answers the probe.
                 row |= self.cells(server.url, clients)
         return row
 
     def limit(self, model: Model) -> Row:
+        def answer(photo: bytes, alone: bool) -> None:
+            model.infer(decode(photo, model.size), alone=alone)
+
         return {
             (size, clients): self._in_threads(
-                lambda photo: model.infer(decode(photo, model.size)),
+                partial(answer, alone=clients == 1),
                 photos,
                 min(clients, model.threads),
             )
@@ -83,6 +89,7 @@ class Bench:
 
         with ThreadPoolExecutor(count) as pool:
             list(pool.map(work, photos[:1] * 2 * count))
+            time.sleep(_SETTLE_SECONDS)
             began = time.perf_counter()
             latencies = list(itertools.chain(*pool.map(timed, range(count))))
         return Rate.of(latencies, time.perf_counter() - began)

@@ -58,9 +58,13 @@ class Model:
             decision=sidecar.decision,
         )
 
-    def infer(self, photo: Photo, options: Options = DEFAULT_OPTIONS) -> Outputs:
+    def infer(
+        self, photo: Photo, options: Options = DEFAULT_OPTIONS, alone: bool = False
+    ) -> Outputs:
+        """`alone` lets the call take the other cores too."""
         wanted = {"maps": options.heatmaps, "features": options.sentence}
-        return self._batcher.run(photo.pixels, [name for name, asked in wanted.items() if asked])
+        extras = [name for name, asked in wanted.items() if asked]
+        return self._batcher.run(photo.pixels, extras, alone)
 
     def explain(self, outputs: Outputs, photo: Photo, options: Options = DEFAULT_OPTIONS) -> Reply:
         return self.explainer.explain(outputs, photo.width, photo.height, options)

@@ -18,7 +18,8 @@ from schemas.errors import OverloadedError, SlowUploadError, TooLargeError, User
 MAX_BATCH = 64
 MAX_BATCH_BYTES = 512 * 2**20
 MAX_HELD_BYTES = 2 * 2**30
-_IN_MEMORY = 2**20
+# A file waits on disk above the first size or, while few are held, the second.
+_IN_MEMORY, _PHONE_PHOTO, _FEW = 2**20, 8 * 2**20, 16
 _MULTIPART_OVERHEAD = 2**16
 # Bytes received so far of each request in progress.
 _bodies = Counter[object]()
@@ -47,7 +48,7 @@ async def many_images(request: Request) -> AsyncIterator[list[IO[bytes]]]:
 
 @asynccontextmanager
 async def spooled(request: Request, limit: int) -> AsyncIterator[IO[bytes]]:
-    with SpooledTemporaryFile(_IN_MEMORY) as body, _held(request, limit, 0) as chunks:
+    with _held(request, limit, 0) as chunks, SpooledTemporaryFile(_memory_for(request)) as body:
         async for chunk in chunks:
             body.write(chunk)
         body.seek(0)
@@ -56,6 +57,13 @@ async def spooled(request: Request, limit: int) -> AsyncIterator[IO[bytes]]:
 
 def too_many_images() -> TooLargeError:
     return TooLargeError(f"A request may hold at most {MAX_BATCH} images.")
+
+
+def _memory_for(request: Request) -> int:
+    declared = int(request.headers.get("content-length", 0))
+    return (
+        declared if _IN_MEMORY < declared <= _PHONE_PHOTO and len(_bodies) <= _FEW else _IN_MEMORY
+    )
 
 
 def _is_multipart(request: Request) -> bool:
@@ -67,6 +75,7 @@ def _is_multipart(request: Request) -> bool:
 async def _image_parts(request: Request, limit: int) -> AsyncIterator[list[IO[bytes]]]:
     with _held(request, limit, _MULTIPART_OVERHEAD) as chunks:
         parser = MultiPartParser(request.headers, chunks, max_files=MAX_BATCH, max_fields=MAX_BATCH)
+        parser.spool_max_size = _memory_for(request)
         try:
             form = await parser.parse()
         except (MultiPartException, FormParserError) as error:
@@ -89,6 +98,7 @@ async def _image_parts(request: Request, limit: int) -> AsyncIterator[list[IO[by
 def _held(request: Request, limit: int, overhead: int) -> Iterator[AsyncGenerator[bytes, None]]:
     """The body's chunks, which count toward the worker's total until the block ends."""
     key = object()
+    _bodies[key] = 0
 
     async def counted() -> AsyncGenerator[bytes, None]:
         async for chunk in _chunks(request, limit, overhead):

@@ -95,7 +95,7 @@ class Workload:
         ):
             photo = image.photo()
         with metrics.STAGES.labels(name, "inference").time():
-            outputs = model.infer(photo, options)
+            outputs = model.infer(photo, options, alone=self._depth == 1)
         with metrics.STAGES.labels(name, "explanation").time():
             reply = model.explain(outputs, photo, options)
         metrics.record_prediction(reply)

@@ -23,6 +23,9 @@ class Engine(Protocol):
     # reply depend on its neighbours through the order of rounding.
     batch_size: int
 
-    def run(self, pixels: Pixels, extras: Collection[str] = ()) -> Outputs:
-        """Outputs for `pixels` [N, H, W, 3], with the large ones in `extras`. Thread-safe."""
+    def run(self, pixels: Pixels, extras: Collection[str] = (), alone: bool = False) -> Outputs:
+        """Outputs for `pixels` [N, H, W, 3], with the large ones in `extras`. Thread-safe.
+
+        A call takes one core. `alone` says that nothing else wants the others.
+        """
         ...

@@ -19,10 +19,10 @@ class Batcher:
         self._waiting: deque[tuple[Pixels, Collection[str], Future[Outputs]]] = deque()
         self._turn = threading.Lock()
 
-    def run(self, pixels: Pixels, extras: Collection[str] = ()) -> Outputs:
+    def run(self, pixels: Pixels, extras: Collection[str] = (), alone: bool = False) -> Outputs:
         """Outputs for `pixels` [H, W, 3], without a batch axis."""
         if self._engine.batch_size == 1:
-            return _row(self._engine.run(pixels[None], extras), 0)
+            return _row(self._engine.run(pixels[None], extras, alone), 0)
         answer: Future[Outputs] = Future()
         self._waiting.append((pixels, extras, answer))
         while not answer.done():

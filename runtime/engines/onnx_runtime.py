@@ -39,6 +39,6 @@ class OnnxRuntimeEngine:
         outputs = self._session.get_outputs()
         self._outputs = [output.name for output in outputs if output.name not in LARGE_OUTPUTS]
 
-    def run(self, pixels: Pixels, extras: Collection[str] = ()) -> Outputs:
+    def run(self, pixels: Pixels, extras: Collection[str] = (), alone: bool = False) -> Outputs:
         names = [*self._outputs, *extras]
         return dict(zip(names, self._session.run(names, {"image": pixels}), strict=True))

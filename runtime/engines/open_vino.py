@@ -14,6 +14,9 @@ from runtime.images import Pixels
 from schemas.errors import UserError
 from schemas.sidecar import EngineName, Precision
 
+# More cores than this do not speed one image up.
+_MOST_CORES_FOR_ONE = 8
+
 
 class OpenVinoEngine:
     name: EngineName = "openvino"
@@ -22,50 +25,71 @@ class OpenVinoEngine:
     def __init__(self, graph: Path, precision: Precision, threads: int) -> None:
         if precision == "bfloat16" and not has_bfloat16():
             raise UserError("This CPU has no bfloat16 instructions.")
-        self.precision = precision
-        core = openvino.Core()
-        model = core.read_model(graph)
+        self.precision, self._threads = precision, threads
+        self._core = openvino.Core()
+        model = self._core.read_model(graph)
         model.reshape([1, *(side.get_length() for side in list(model.input().partial_shape)[1:])])
-        backbone, head = _split(model)
+        self._backbone_graph, head = _split(model)
         # In an int8 graph the hint governs the operations that were left unquantised.
-        rounded = "bf16" if precision != "float32" and has_bfloat16() else "f32"
-        settings = {
-            "NUM_STREAMS": threads,
-            "INFERENCE_NUM_THREADS": threads,
-            "ENABLE_CPU_PINNING": False,
-            "ENABLE_HYPER_THREADING": True,
-        }
-        self._backbone, self._head = (
-            core.compile_model(part, "CPU", {**settings, "INFERENCE_PRECISION_HINT": hint})
-            for part, hint in ((backbone, rounded), (head, "f32"))
+        self._rounded = "bf16" if precision != "float32" and has_bfloat16() else "f32"
+        self._backbone = self._compile(self._backbone_graph, self._rounded, threads, threads)
+        small = [each for each in head.get_results() if _names(each).isdisjoint(LARGE_OUTPUTS)]
+        self._outputs = [name for each in small for name in _names(each)]
+        self._lean_head, self._whole_head = (
+            self._compile(part, "f32", threads, threads)
+            for part in (openvino.Model(small, head.get_parameters()), head)
         )
-        self._outputs = [
-            name
-            for output in self._head.outputs
-            for name in output.names
-            if name not in LARGE_OUTPUTS
-        ]
+        self._wide_backbone: openvino.CompiledModel | None = None
+        self._widening = threading.Lock()
         self._local = threading.local()
         # OpenVINO's binding can deadlock if two threads make a process's first call together.
         self.run(np.zeros(list(self._backbone.input().shape), np.uint8))
 
-    def run(self, pixels: Pixels, extras: Collection[str] = ()) -> Outputs:
-        backbone, head = self._requests()
+    def run(self, pixels: Pixels, extras: Collection[str] = (), alone: bool = False) -> Outputs:
+        if alone and self._threads > 1 and self._widening.acquire(blocking=False):
+            # Once, and beside the work: compiling would add a second to every start.
+            threading.Thread(target=self.widen, args=(pixels,)).start()
+        backbone = self._request((alone and self._wide_backbone) or self._backbone)
+        head = self._request(self._whole_head if extras else self._lean_head)
         backbone.infer([pixels], share_outputs=True)
+        for index, tensor in enumerate(backbone.output_tensors):
+            head.set_input_tensor(index, tensor)
         results = head.infer(share_outputs=True)
         return {name: results[name].copy() for name in (*self._outputs, *extras)}
 
-    def _requests(self) -> tuple[openvino.InferRequest, openvino.InferRequest]:
-        """This thread's pair, with the head reading the backbone's memory."""
-        if not hasattr(self._local, "pair"):
-            backbone, head = (
-                self._backbone.create_infer_request(),
-                self._head.create_infer_request(),
-            )
-            for index in range(len(BACKBONE_OUTPUTS)):
-                head.set_input_tensor(index, backbone.get_output_tensor(index))
-            self._local.pair = backbone, head
-        return self._local.pair
+    def widen(self, pixels: Pixels) -> bool:
+        """Give a lone image all cores from now on, if that changes no bit of this one's outputs."""
+        cores = min(self._threads, _MOST_CORES_FOR_ONE)
+        wide = self._compile(self._backbone_graph, self._rounded, 1, cores)
+        found, expected = (
+            each.create_infer_request().infer([pixels]).values() for each in (wide, self._backbone)
+        )
+        if same := all(map(np.array_equal, found, expected)):
+            self._wide_backbone = wide
+        return same
+
+    def _compile(
+        self, graph: openvino.Model, hint: str, streams: int, threads: int
+    ) -> openvino.CompiledModel:
+        settings = {
+            "INFERENCE_PRECISION_HINT": hint,
+            "NUM_STREAMS": streams,
+            "INFERENCE_NUM_THREADS": threads,
+            "ENABLE_CPU_PINNING": False,
+            "ENABLE_HYPER_THREADING": True,
+        }
+        return self._core.compile_model(graph, "CPU", settings)
+
+    def _request(self, model: openvino.CompiledModel) -> openvino.InferRequest:
+        """This thread's own."""
+        requests = vars(self._local).setdefault("requests", {})
+        if model not in requests:
+            requests[model] = model.create_infer_request()
+        return requests[model]
+
+
+def _names(result: openvino.Node) -> set[str]:
+    return set(result.output(0).names)
 
 
 def _split(model: openvino.Model) -> tuple[openvino.Model, openvino.Model]:

@@ -51,6 +51,18 @@ def test_a_reply_is_the_same_alone_and_among_others(model, files):
         assert list(pool.map(model.predict, files * 3)) == alone * 3
 
 
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_more_cores_and_larger_outputs_change_no_bit(bundle_of, kind, files, precision):
+    bundle = Bundle.open(bundle_of(kind))
+    engine = open_engine(bundle, ("openvino", precision), 2)
+    images = [decode(data, bundle.sidecar.preprocessing.size).pixels[None] for data in files]
+    expected = [engine.run(image) for image in images]
+    assert engine.widen(images[0])
+    for image, plain in zip(images, expected, strict=True):
+        found = engine.run(image, ["maps", "features"], alone=True)
+        assert all(np.array_equal(found[name], plain[name]) for name in plain)
+
+
 @pytest.mark.usefixtures("without_gpu")
 def test_only_a_precision_that_passed_is_used(bundle_of):
     failed, passed = measured(bundle_of("tesnet"), []), measured(bundle_of("tesnet"), ["int8"])
