@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from audit.report import build_report
-    from runtime.storage import whole_file
+    from runtime.storage import check_writable, whole_file
     from schemas.errors import UserError
     from training.device import pick_device
     from training.runs import Run
@@ -22,6 +22,7 @@ def run(args: Namespace) -> None:
         raise UserError(f"{args.out} is a folder. Give --out a file name, such as report.html.")
     if args.out.exists() and not args.overwrite:
         raise UserError(f"{args.out} exists. Choose another --out, or add --overwrite.")
+    check_writable(args.out)
     trained = Run.open(args.run)
     trained.network.to(pick_device())
     html = build_report(trained, trained.photos(args.data), args.run.resolve().name)

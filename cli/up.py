@@ -2,11 +2,12 @@
 
 import hashlib
 import shlex
+import signal
 import threading
 import time
 from argparse import ArgumentParser, Namespace
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from multiprocessing import active_children, get_context
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +33,7 @@ def run(args: Namespace) -> None:
 
     settings = load_settings(bundles=[args.out], host=args.host, port=args.port)
     address = free_address(settings.host, settings.port)
-    # In a process of its own, so that torch's memory is gone before serving starts.
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        bundles, example = pool.submit(_build, args.data, args.out, args.backbone).result()
+    bundles, example = _build_apart(args)
     host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(
         address, f"[{address}]" if ":" in address else address
     )
@@ -45,6 +44,27 @@ def run(args: Namespace) -> None:
         daemon=True,
     ).start()
     serve(settings.model_copy(update={"bundles": bundles}))
+
+
+def _build_apart(args: Namespace) -> tuple[list[Path], Path]:
+    """In a process of its own, so that torch's memory is gone before serving starts."""
+    from schemas.errors import UserError
+
+    with ProcessPoolExecutor(1, get_context("spawn"), _stop_when_terminated) as pool:
+        try:
+            return pool.submit(_build, args.data, args.out, args.backbone).result()
+        except KeyboardInterrupt:
+            for child in active_children():
+                child.terminate()
+            raise
+        except BrokenExecutor:
+            raise UserError("Training was killed, most likely for lack of memory.") from None
+
+
+def _stop_when_terminated() -> None:
+    """Ctrl-C reaches this process too, and a second interruption would cut its clean-up short."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def _build(data: Path | None, out: Path, backbone: str | None) -> tuple[list[Path], Path]:

@@ -1,8 +1,8 @@
 """Hashing files, and writing a result whole or not at all."""
 
+import errno
 import hashlib
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,8 +16,32 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def check_writable(target: Path) -> None:
+    """Before the long work whose result goes there."""
+    folder = next(each for each in target.resolve().parents if each.exists())
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UserError(f"{target} cannot be written in {folder}: {error.strerror}.") from error
+
+
+@contextmanager
+def writing_to(place: Path) -> Iterator[None]:
+    """A failed write does not say which disk is full."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise UserError(
+            f"There is no room for {place}: {error.strerror}. Free some space, or choose another "
+            "disk with --out or, for the cache, with PROTOLENS_CACHE."
+        ) from error
+
+
 def check_free(target: Path, marker: str, overwrite: bool) -> None:
     """Refuse a target that holds anything, unless asked to replace one that holds `marker`."""
+    check_writable(target)
     if not target.exists() or (target.is_dir() and not any(target.iterdir())):
         return
     if not (target / marker).is_file():
@@ -53,9 +77,7 @@ def whole_file(target: Path) -> Iterator[Path]:
 
 @contextmanager
 def _scratch_beside(target: Path) -> Iterator[Path]:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
-    try:
-        yield scratch
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    with writing_to(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
+            yield Path(scratch)

@@ -1,5 +1,6 @@
 """The one optimisation loop, with its schedule, checkpoints, curves and ranks."""
 
+import io
 import zlib
 from collections import defaultdict
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from torch.optim import lr_scheduler
 from torch.utils.tensorboard import SummaryWriter
 
 from runtime.parallel import progress
-from runtime.storage import whole_file
+from runtime.storage import whole_file, writing_to
 from schemas.errors import UserError
 from schemas.recipe import Recipe, Stage
 from training.backbone import average_window
@@ -99,8 +100,7 @@ class Fitter:
             if step == steps - 1 and rank() == 0:
                 self._end_epoch(title, epoch, sums)
                 state = {name: part.state_dict() for name, part in saved.items()}  # type: ignore[attr-defined]
-                with whole_file(checkpoint) as draft:
-                    torch.save({"epochs": epoch + 1, **state}, draft)
+                _save(checkpoint, {"epochs": epoch + 1, **state})
         network.requires_grad_(False).eval()
         self.seed(f"after {title}")
 
@@ -113,7 +113,7 @@ class Fitter:
             raise UserError(
                 f"The loss is not finite in {title}. Lower the recipe's learning rates."
             )
-        with SummaryWriter(self.folder / "curves") as curves:
+        with writing_to(self.folder), SummaryWriter(self.folder / "curves") as curves:
             for name, mean in means.items():
                 curves.add_scalar(f"{title}/{name}", mean, epoch + 1)
 
@@ -152,6 +152,13 @@ def _schedule(
         )
     peaks = [group["lr"] for group in optimiser.param_groups]
     return lr_scheduler.OneCycleLR(optimiser, peaks, stage.epochs * steps, pct_start=0.15)
+
+
+def _save(checkpoint: Path, state: dict[str, object]) -> None:
+    """Through memory, since torch's own writer hides that a disk is full."""
+    torch.save(state, data := io.BytesIO())
+    with whole_file(checkpoint) as draft:
+        draft.write_bytes(data.getbuffer())
 
 
 def _restore(checkpoint: Path, parts: dict[str, object], device: torch.device) -> int:

@@ -1,20 +1,24 @@
 """Joining the results of many batches."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-import torch
 from torch import Tensor
 
 
-def gathered(parts: Iterable[Tensor], total: int) -> Tensor:
-    """`torch.cat` for `total` rows, which keeps no part alive.
+def gathered_columns(parts: Iterable[Sequence[Tensor]], total: int) -> list[Tensor]:
+    """`torch.cat` of each column for `total` rows, which keeps no part alive.
 
     Small results that stay between a loop's large temporaries fragment the heap, by gigabytes.
     """
-    whole, filled = torch.empty(0), 0
+    wholes: list[Tensor] = []
+    filled = 0
     for part in parts:
-        if not filled:
-            whole = part.new_empty(total, *part.shape[1:])
-        whole[filled : filled + len(part)] = part
-        filled += len(part)
-    return whole
+        wholes = wholes or [column.new_empty(total, *column.shape[1:]) for column in part]
+        for whole, column in zip(wholes, part, strict=True):
+            whole[filled : filled + len(column)] = column
+        filled += len(part[0])
+    return wholes
+
+
+def gathered(parts: Iterable[Tensor], total: int) -> Tensor:
+    return gathered_columns(([part] for part in parts), total)[0]

@@ -12,6 +12,7 @@ from schemas.run import Entry
 from training.backbone import Features
 from training.features import FeatureStore
 from training.focus import Focus, salient_mean
+from training.gather import gathered_columns
 from training.statistics import Probe, Scatter
 
 # Statistics need no more photos than this, which keeps memory flat as a data set grows.
@@ -65,11 +66,10 @@ def survey(store: FeatureStore, entries: list[Entry], classes: Tensor) -> Survey
     some = list(itertools.compress(entries, sampled))
     store.focus = Focus.fit(store.stream(some), [entry.label for entry in some], channels)
 
-    scatter, parts = Scatter(count, 2 * channels), []
-    salient = salient_count(store.backbone.grid.side**2)
+    scatter, salient = Scatter(count, 2 * channels), salient_count(store.backbone.grid.side**2)
     spread = torch.linspace(0, salient - 1, _CELLS_PER_PHOTO).long()
-    batches = torch.arange(len(entries)).split(32)
-    for batch in progress(batches, "Surveying", len(batches), "batch"):
+
+    def sampled_rows(batch: Tensor) -> list[Tensor]:
         chunk = [entries[index] for index in batch]
         features = store.load(chunk)
         summaries, relevance = summarise(features), store.relevance(chunk, features)
@@ -78,8 +78,11 @@ def survey(store: FeatureStore, entries: list[Entry], classes: Tensor) -> Survey
         ranks = telling_count(relevance)[:, None] * torch.arange(_TELLING_PER_PHOTO)
         telling = ranked_cells(features.cells, relevance, ranks // _TELLING_PER_PHOTO)
         row = classes[batch], summaries, cells.mean(1), cells[:, spread], telling
-        parts.append([column[sampled[batch]] for column in row])
-    columns = [torch.cat(column) for column in zip(*parts, strict=True)]
+        return [column[sampled[batch]] for column in row]
+
+    batches = torch.arange(len(entries)).split(32)
+    parts = map(sampled_rows, progress(batches, "Surveying", len(batches), "batch"))
+    columns = gathered_columns(parts, len(some))
     order = columns[0].argsort(stable=True)
     sample = [column[order] for column in columns]
     return Survey(Probe.fit(scatter), scatter, scatter.means[:, :channels], *sample)

@@ -1,5 +1,6 @@
 """The network's answers on the validation photos, read by the code that answers a request."""
 
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from schemas.reply import ModelRef, Options, Reply
 from schemas.run import Entry
 from training.features import FeatureStore
 from training.figures import class_indices
+from training.gather import gathered_columns
 from training.runs import Run
 
 MISTAKES = 12
@@ -44,11 +46,12 @@ class HeldOut:
 @torch.no_grad()
 def examine(run: Run, store: FeatureStore) -> HeldOut:
     record, entries = run.record, run.record.photos("val")
-    batches = []
-    for features in store.stream(entries, 8):
-        read = run.network.read(features.cells, features.pooled)
-        batches.append({name: each.cpu() for name, each in read.items() if name not in _PER_CELL})
-    outputs = {name: torch.cat([each[name] for each in batches]).numpy() for name in batches[0]}
+    reads = (run.network.read(each.cells, each.pooled) for each in store.stream(entries, 8))
+    first = next(reads)
+    names = [name for name in first if name not in _PER_CELL]
+    columns = ([read[name].cpu() for name in names] for read in itertools.chain([first], reads))
+    wholes = gathered_columns(columns, len(entries))
+    outputs = {name: whole.numpy() for name, whole in zip(names, wholes, strict=True)}
     calibration = calibrate(record, outputs, class_indices(entries, record.labels).numpy())
     ref = ModelRef(name="run", kind=record.kind, version="")
     explainer = Explainer(record, calibration, ref, pictures=False)

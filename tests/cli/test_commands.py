@@ -1,14 +1,18 @@
 import json
 import os
+import resource
 import shutil
+import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from cli.main import main
 from runtime.storage import file_hash
-from tests.support import protolens
+from tests.support import COMMAND, free_port, protolens, tiny_recipe, wait_until
+from training.recipes import to_toml
 
 
 def test_predict_prints_the_http_reply_and_the_file(bundle_of, server, photo, tmp_path):
@@ -62,6 +66,8 @@ def test_help_loads_no_heavy_library():
         ("train {data} --model tesnet --out {run}", "--overwrite"),
         ("train {new} --model tesnet --out {new}", "does not exist"),
         ("train {data} --model tesnet --backbone nonet --out {new}", "no model named"),
+        ("train {new} --model tesnet --out {run}/run.json/below", "cannot be written"),
+        ("report {new} --out {run}/run.json/report.html", "cannot be written"),
         ("export {bundle} --out {new}", "is a bundle"),
         ("export {run} --out {new} --name a/b", "cannot name"),
         ("export {run} --out {new} --data {bundle}", "give --data"),
@@ -75,3 +81,48 @@ def test_a_mistake_gets_one_message_and_leaves_nothing(
     assert main([word.format(new=tmp_path / "new", **places) for word in line.split()]) == 1
     assert cause in capsys.readouterr().err.splitlines()[-1]
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("largest_file", "place"), [(4000, "protolens-features"), (100_000, "protolens-scratch")]
+)
+def test_a_full_disk_is_named_and_leaves_nothing(largest_file, place, drawn, tmp_path):
+    (tmp_path / "tiny.toml").write_text(to_toml(tiny_recipe("tesnet")))
+    result = protolens(
+        *("train", drawn / "images", "--recipe", "tiny.toml", "--out", "run"),
+        cwd=tmp_path,
+        env=os.environ | {"PROTOLENS_CACHE": "cache"},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file,) * 2),
+    )
+    assert f"no room for cache/{place}" in result.stderr.splitlines()[-1]
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False)
+    assert not [*tmp_path.rglob(".partial*"), *tmp_path.glob("run")]
+
+
+def test_without_a_network_the_backbone_is_named(drawn, tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
+    arguments = "train", drawn / "images", "--model", "tesnet", "--out", tmp_path / "run"
+    result = protolens(*arguments, env=os.environ | offline)
+    assert "needs a connection to huggingface.co" in result.stderr.splitlines()[-1]
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False)
+
+
+@pytest.mark.parametrize(
+    ("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)]
+)
+def test_a_stopped_up_leaves_no_process_and_no_draft(send, number, tmp_path):
+    process = psutil.Popen(
+        [COMMAND, "up", "--port", str(free_port())],
+        cwd=tmp_path,
+        env=os.environ | {"HF_HUB_OFFLINE": "1"},
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+    wait_until(lambda: list(tmp_path.glob("protolens-out/.partial*/drawn/images")), 120)
+    children = process.children()
+    send(process.pid, number)
+    message = process.communicate(timeout=60)[1]
+    assert (process.returncode, "Stopped" in message, "Traceback" in message) == (130, True, False)
+    assert not psutil.wait_procs(children, 10)[1]
+    assert not list(tmp_path.glob("protolens-out/*"))

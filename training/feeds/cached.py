@@ -1,8 +1,5 @@
 """Batches of cached features, varied in feature space and labelled by the probe."""
 
-import tempfile
-
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -10,10 +7,10 @@ from torch.nn import functional
 from runtime.parallel import progress
 from schemas.recipe import Recipe
 from schemas.run import Entry
-from training.cache import cache_folder
 from training.device import fast_dtype
 from training.features import FeatureStore
 from training.feeds import Feed, own_share
+from training.rows import RowFile
 from training.survey import Survey, ranked_cells, salient_count, summarise
 
 # Cells of each photo in one step. A few that are not salient teach what must not match.
@@ -22,8 +19,6 @@ _NEAR_CLASSES = 7
 
 
 class CachedFeed(Feed):
-    """Rows wait in an unnamed scratch file, so memory does not grow with the data set."""
-
     def __init__(
         self,
         recipe: Recipe,
@@ -37,16 +32,14 @@ class CachedFeed(Feed):
         cells = store.backbone.grid.side**2
         self._salient = salient_count(cells)
         self._others = min(cells - self._salient, _OTHERS_KEPT)
-        self._row_shape = self._salient + self._others + 2, store.backbone.channels
-        self._file = tempfile.TemporaryFile(dir=cache_folder("scratch"))  # noqa: SIM115
+        self._rows = RowFile()
         spread = torch.linspace(self._salient, cells - 1, self._others).long()
         kept = torch.cat([torch.arange(self._salient), spread])
         starts = range(0, len(entries), 32)
         for start in progress(starts, "Preparing", len(starts), "batch"):
             features = store.load(chunk := entries[start : start + 32])
             ranked = ranked_cells(features.cells, store.relevance(chunk, features), kept)
-            rows = torch.cat([ranked, summarise(features).unflatten(1, (2, -1))], 1)
-            self._file.write(rows.bfloat16().view(torch.int16).numpy().data)
+            self._rows.append(torch.cat([ranked, summarise(features).unflatten(1, (2, -1))], 1))
         self._counts = survey.classes.bincount()
         self._starts = self._counts.cumsum(0) - self._counts
         directions = survey.probe.directions
@@ -70,7 +63,7 @@ class CachedFeed(Feed):
             own_share, (indices, picked, classes, mixing, *drawn)
         )
 
-        rows = self._read(indices)
+        rows = self._rows[indices]
         summaries = rows[:, -2:].flatten(1).float()
         own_mean = rows[:, : self._salient].mean(1).float()
 
@@ -93,10 +86,3 @@ class CachedFeed(Feed):
 
     def _one_hot(self, classes: Tensor) -> Tensor:
         return functional.one_hot(classes, self.class_count).float()
-
-    def _read(self, indices: Tensor) -> Tensor:
-        rows = np.empty((len(indices), *self._row_shape), np.int16)
-        for row, index in zip(rows, indices.tolist(), strict=True):
-            self._file.seek(index * row.nbytes)
-            self._file.readinto(row.data)
-        return torch.from_numpy(rows).view(torch.bfloat16)

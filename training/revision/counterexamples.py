@@ -19,6 +19,7 @@ from training.backbone import average_window
 from training.device import mixed_precision
 from training.features import FeatureStore
 from training.fitting import Objective
+from training.gather import gathered
 from training.head import Head
 from training.revision.lookalikes import ALIKE, LookAlikes
 from training.similarity import max_over_cells, similarity_maps
@@ -40,9 +41,8 @@ def pasted_pairs(
     store: FeatureStore, entries: list[Entry], alike: LookAlikes, patches: Tensor
 ) -> Tensor:
     """[2, N, U, C]: some photos' cells as they are, and with a look-alike of `patches` pasted."""
-    likeness = torch.cat(
-        [alike.likeness(each.cells, patches).amax(1).cpu() for each in store.stream(entries)]
-    )
+    parts = (alike.likeness(each.cells, patches).amax(1).cpu() for each in store.stream(entries))
+    likeness = gathered(parts, len(entries))
     closest = likeness.topk(min(_DONORS_PER_PATCH, len(entries)), dim=0)
     donors = closest.indices[closest.values >= ALIKE].unique().tolist()
     cuttings = [_cut(store, entries[index], alike, patches) for index in donors[:PAIRS]]
