@@ -6,6 +6,7 @@ import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.servers import PROTOLENS
 from schemas.evaluation import Evaluation
@@ -43,14 +44,22 @@ def evaluate(bundle: Path, data: Path, *options: str) -> Evaluation:
     return Evaluation.model_validate(json.loads(subprocess.check_output(command)))
 
 
-def timed(title: str, *arguments: object) -> None:
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_gb: float
+
+
+def measured(*arguments: object) -> Cost:
+    """Run a command, with all its output on standard error."""
     began = time.perf_counter()
     process = subprocess.Popen([PROTOLENS, *map(str, arguments)], stdout=2)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit(f"{title} failed.")
-    print(
-        f"{title}: {time.perf_counter() - began:.0f} s, {usage.ru_utime + usage.ru_stime:.0f} s of "
-        f"CPU, peak {usage.ru_maxrss / 1e6:.1f} GB",
-        flush=True,
-    )
+        raise SystemExit(f"{process.args} failed.")
+    return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6)
+
+
+def timed(title: str, *arguments: object) -> None:
+    line = "{}: {:.0f} s, {:.0f} s of CPU, peak {:.1f} GB"
+    print(line.format(title, *measured(*arguments)), flush=True)
