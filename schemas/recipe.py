@@ -62,6 +62,8 @@ class Recipe(Record):
     backbone: str
     pretrained: bool = True
     image_size: Annotated[int, Field(ge=32, le=1024)] = 224
+    # Blur the backbone's input by one pixel, so that sensor noise moves matches less.
+    smoothing: bool = False
     window: Literal[1, 3, 5]
     addon: Literal["residual", "vocabulary", "sigmoid", "two-layer-sigmoid"]
     dimensions: PositiveInt
@@ -82,6 +84,8 @@ class Recipe(Record):
     anchoring: Stage
     # Prototypes come from this share of a photo's cells, those that tell its class best.
     source_share: Annotated[float, Field(gt=0, le=1)]
+    # How much projection prefers a patch that matches one clear place in its class's other photos.
+    source_sharpness: NonNegativeFloat = 0
     distinct_sources: bool
     tesnet: TesNetSettings | None = None
     tree: TreeSettings | None = None

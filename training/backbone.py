@@ -1,6 +1,7 @@
 """A timm model as a map of cells, whatever its family."""
 
 import hashlib
+import logging
 from typing import Any, NamedTuple
 
 import timm
@@ -29,7 +30,7 @@ class Backbone(nn.Module):
 
     def __init__(self, recipe: Recipe, download: bool) -> None:
         super().__init__()
-        self.size = recipe.image_size
+        self.size, self.smoothing = recipe.image_size, recipe.smoothing
         self.model: Any = _create(recipe.backbone, self.size, download and recipe.pretrained)
         config: Any = self.model.pretrained_cfg
         for name in ("mean", "std"):
@@ -52,7 +53,7 @@ class Backbone(nn.Module):
         return self.encode(self.normalise(pixels))
 
     def encode(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        tokens = self.model.forward_features(inputs)
+        tokens = self.model.forward_features(smooth(inputs) if self.smoothing else inputs)
         if tokens.ndim == 4:
             channels_last = getattr(self.model, "output_fmt", "NCHW") == "NHWC"
             # OpenVINO would fold a final transpose into the head, across the cut at `features`.
@@ -82,8 +83,9 @@ class Backbone(nn.Module):
         return list(groups[max(groups)])
 
     def fingerprint(self) -> str:
-        """A hash of the weights and the input size, which together fix the features."""
-        digest = hashlib.sha256(f"{self.size} {self.model.pretrained_cfg['architecture']}".encode())
+        """A hash of the weights and the input's treatment, which together fix the features."""
+        name = self.model.pretrained_cfg["architecture"]
+        digest = hashlib.sha256(f"{self.size} {self.smoothing} {name}".encode())
         for tensor in self.state_dict().values():
             digest.update(tensor.cpu().contiguous().numpy().data)
         return digest.hexdigest()[:20]
@@ -91,6 +93,15 @@ class Backbone(nn.Module):
     @property
     def _has_class_token(self) -> bool:
         return getattr(self.model, "cls_token", None) is not None
+
+
+def smooth(inputs: Tensor) -> Tensor:
+    """[N, 3, H, W], blurred by (1, 2, 1) / 4 along each side, with the border repeated."""
+    for axis in (2, 3):
+        padded = torch.cat([inputs.narrow(axis, 0, 1), inputs, inputs.narrow(axis, -1, 1)], axis)
+        before, after = (padded.narrow(axis, start, inputs.shape[axis]) for start in (0, 2))
+        inputs = (before + after) / 4 + inputs / 2
+    return inputs
 
 
 def average_window(cells: Tensor, grid: Grid) -> Tensor:
@@ -105,6 +116,8 @@ def average_window(cells: Tensor, grid: Grid) -> Tensor:
 def _create(name: str, size: int, pretrained: bool) -> nn.Module:
     if not timm.is_model(name):
         raise UserError(f"timm has no model named {name!r}. `timm.list_models()` lists them.")
+    # Without a network it would log each of its dozen tries.
+    logging.getLogger("huggingface_hub.utils._http").setLevel(logging.ERROR)
     try:
         config = timm.models.get_pretrained_cfg(name)
         options: dict[str, Any] = {"img_size": size} if config and config.fixed_input_size else {}

@@ -10,7 +10,7 @@ from torch import Tensor
 from runtime.boxes import cell_box
 from runtime.images import Encoded
 from runtime.parallel import in_order, progress
-from schemas.reasoning import Prototype
+from schemas.reasoning import Prototype, Similarity
 from schemas.recipe import Recipe
 from schemas.run import Entry
 from training.features import FeatureStore
@@ -19,6 +19,7 @@ from training.similarity import similarity_maps
 from training.survey import telling_count
 
 _PHOTOS_AT_ONCE = 64
+_SHARPNESS_PHOTOS, _RUNNERS_UP = 12, 8
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,12 @@ def project(
         total = relevance.shape[1]
         salient = relevance.topk(min(total, max(round(total * recipe.source_share), 16))).indices
         cells = features.cells[torch.arange(len(chunk))[:, None], salient]
-        maps = similarity_maps(head.similarity, head.addon(cells), prototypes[eligible]).cpu()
+        latent = head.addon(cells)
+        maps = similarity_maps(head.similarity, latent, prototypes[eligible]).cpu()
+        if recipe.source_sharpness:
+            photos = head.addon(features.cells[:_SHARPNESS_PHOTOS])
+            lead = sharpness(head.similarity, latent, photos).cpu()
+            maps += recipe.source_sharpness * lead[..., None]
         if recipe.source_share < 1:
             # Not barred, so that a class with very few photos still finds distinct patches.
             maps[torch.arange(salient.shape[1]) >= telling_count(relevance)[:, None]] -= 10
@@ -73,6 +79,18 @@ def project(
                 best[column], head.sources[column] = value, cells[photo, place]
                 patches[column] = Patch(chunk[photo], int(salient[photo, place]))
     return patches
+
+
+def sharpness(kind: Similarity, patches: Tensor, photos: Tensor) -> Tensor:
+    """[N, S]: how far a patch's best cell leads the next few, on average over the other photos.
+
+    `patches` [N, S, D] are from N photos, and `photos` [M, U, D] is the first M of them, whole.
+    """
+    maps = similarity_maps(kind, photos, patches.flatten(0, 1)).mT
+    top = maps.topk(min(_RUNNERS_UP + 1, maps.shape[2])).values
+    leads = (top[..., 0] - top[..., 1:].mean(2)).unflatten(1, patches.shape[:2])
+    others = 1 - torch.eye(len(photos), len(patches), device=leads.device)[..., None]
+    return (leads * others).sum(0) / others.sum(0).clamp(min=1)
 
 
 def _choose(maps: Tensor, distinct: bool) -> list[tuple[int, int, float]]:

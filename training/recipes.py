@@ -14,6 +14,7 @@ from schemas.recipe import Recipe, Stage, TesNetSettings, TreeSettings
 
 _FAST: dict[str, Any] = {
     "backbone": "vit_small_patch14_reg4_dinov2.lvd142m",
+    "smoothing": True,
     "window": 3,
     "dimensions": 256,
     "similarity": "cosine",
@@ -47,6 +48,7 @@ def _fast_tesnet() -> Recipe:
         feature_noise=0.6,
         invariance=10,
         teacher_weight=0.5,
+        source_sharpness=3,
         stages=[Stage(epochs=2, addon_rate=2e-3, prototype_rate=6e-3, weight_decay=0.01)],
         anchoring=Stage(epochs=8, addon_rate=2e-3, weight_decay=0.01),
         tesnet=TesNetSettings(

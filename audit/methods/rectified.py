@@ -16,6 +16,7 @@ from torch.fx.experimental.optimization import fuse
 from torch.nn import functional
 
 from audit.subject import Subject
+from training.backbone import Backbone, smooth
 
 _MODULES = (nn.Conv2d, nn.MaxPool2d, nn.AvgPool2d, nn.Identity, nn.Dropout)
 _RELUS = (torch.relu, torch.relu_, functional.relu)
@@ -23,13 +24,17 @@ _SUMS = (operator.add, operator.iadd, torch.add)
 _known: WeakKeyDictionary[Subject, fx.GraphModule | str] = WeakKeyDictionary()
 
 
+# It is linear, so it needs no rule, and is traced as one step.
+fx.wrap("smooth")
+
+
 class _Features(nn.Module):
-    def __init__(self, model: Any) -> None:
+    def __init__(self, backbone: Backbone) -> None:
         super().__init__()
-        self.model = model
+        self.model, self._smoothing = copy.deepcopy(backbone.model), backbone.smoothing
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.model.forward_features(inputs)
+        return self.model.forward_features(smooth(inputs) if self._smoothing else inputs)
 
 
 def obstacle(subject: Subject) -> str | None:
@@ -63,15 +68,15 @@ def replace(graph: fx.GraphModule, node: fx.Node, module: nn.Module) -> None:
 
 def _rectify_once(subject: Subject) -> fx.GraphModule | str:
     if subject not in _known:
-        _known[subject] = _rectify(subject.network.backbone.model)
+        _known[subject] = _rectify(subject.network.backbone)
     return _known[subject]
 
 
-def _rectify(model: nn.Module) -> fx.GraphModule | str:
-    if any(isinstance(each, nn.LayerNorm | nn.GELU) for each in model.modules()):
+def _rectify(backbone: Backbone) -> fx.GraphModule | str:
+    if any(isinstance(each, nn.LayerNorm | nn.GELU) for each in backbone.modules()):
         return "has layer normalisation or GELU, as transformers do"
     try:
-        graph: Any = fuse(_Features(copy.deepcopy(model)).eval(), inplace=True)
+        graph: Any = fuse(_Features(backbone).eval(), inplace=True)
     except Exception:  # Tracing fails with many types.
         return "cannot be traced to check that"
     uncovered = []
@@ -93,4 +98,4 @@ def _rectify(model: nn.Module) -> fx.GraphModule | str:
 def _is_covered(node: fx.Node, module: nn.Module | None) -> bool:
     if isinstance(module, nn.MaxPool2d):
         return not module.ceil_mode and module.dilation == 1
-    return type(module) in _MODULES or node.target in (*_SUMS, torch.cat)
+    return type(module) in _MODULES or node.target in (*_SUMS, torch.cat, smooth)

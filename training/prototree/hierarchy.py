@@ -17,7 +17,7 @@ from training.survey import Survey
 
 _LEAST_CLUSTER = 4
 # Light whitening: more of it separates classes better, but makes the tree deep and lopsided.
-_SHRINKAGE = 0.75
+_SHRINKAGES = 0.7, 0.75, 0.8, 0.85
 # The logits that a photo's best cell typically gives its own word, and "nothing telling".
 _OWN_LOGIT, _NOTHING_LOGIT = 11.0, 9.0
 
@@ -30,8 +30,18 @@ class Hierarchy:
 
 
 def grow(survey: Survey, clusters_per_class: int) -> Hierarchy:
+    """The shallowest of a few: a small change in the features can move the mean path by a step."""
+    trees = (_ward_tree(survey, clusters_per_class, shrinkage) for shrinkage in _SHRINKAGES)
+    return min(trees, key=_mean_path)
+
+
+def _mean_path(tree: Hierarchy) -> float:
+    return float(shape.turns(tree.children).abs().sum(1)[tree.leaf_of].mean())
+
+
+def _ward_tree(survey: Survey, clusters_per_class: int, shrinkage: float) -> Hierarchy:
     """Ward linkage over cluster means, such as the males and the females of each species."""
-    whiten = whitening(survey.summaries_scatter.within, _SHRINKAGE)
+    whiten = whitening(survey.summaries_scatter.within, shrinkage)
     points = (survey.summaries - survey.probe.centre) @ whiten
     clusters, found = torch.zeros_like(survey.classes), 0
     for members in torch.arange(len(points)).split(survey.classes.bincount().tolist()):
