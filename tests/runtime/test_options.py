@@ -1,8 +1,10 @@
 import pytest
 
+from runtime.explain import Explainer
 from runtime.images import decode
 from runtime.model import Model
 from schemas.errors import NotFoundError
+from schemas.reasoning import Concepts, Term
 from schemas.reply import Options
 
 
@@ -28,6 +30,21 @@ def test_a_tesnet_contrast_is_the_other_label_s_score(bundle_of, photo):
             (score, scores.max() - score), abs=1e-4
         )
         assert {each.prototype.label for each in contrast.evidence} == {label}
+
+
+def test_terms_beyond_the_ten_largest_are_the_rest(bundle_of, photo):
+    """As after the papers' recipe, where a class has a weight for every prototype."""
+    model = Model(bundle_of("tesnet"))
+    sidecar, outputs = model.sidecar, model.infer(decode(photo.read_bytes(), model.size))
+    terms = [Term(prototype=each.id, weight=-0.5) for each in sidecar.prototypes]
+    dense = sidecar.model_copy(update={"decision": Concepts(terms=[terms] * len(sidecar.labels))})
+    explainer = Explainer(
+        dense, sidecar.calibration, model.predict(photo.read_bytes()).model, False
+    )
+    why = explainer.explain(outputs, 1, 1, Options()).explanation
+    contributions = sorted(-0.5 * outputs["similarities"], reverse=True)
+    assert [each.contribution for each in why.evidence] == pytest.approx(contributions[:10])
+    assert why.rest == pytest.approx(sum(contributions[10:]), abs=1e-4)
 
 
 def test_a_tree_contrast_is_where_the_paths_part(bundle_of, photo):

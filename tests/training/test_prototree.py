@@ -27,6 +27,13 @@ def test_a_leaf_is_reached_with_the_product_of_its_edges():
     assert reach[0].tolist() == pytest.approx([0.9 * 0.2, 0.9 * 0.8, 0.1 * 0.6, 0.1 * 0.4])
 
 
+def test_with_cosines_an_edge_is_a_sigmoid_of_the_margin():
+    head = TreeHead(tiny_recipe("prototree"), 8, 2, shape.to_children(shape.full_tree(1)))
+    present = torch.sigmoid(head.steepness * (0.6 - head.thresholds)).item()
+    reach = head.log_reach(torch.tensor([[0.6]])).exp()
+    assert reach[0].tolist() == pytest.approx([present, 1 - present])
+
+
 @given(st.lists(st.sampled_from([0.0, 0.3, 0.5, 0.51, 1.0]), min_size=7, max_size=7))
 def test_the_hard_tree_walks_greedily_and_a_tie_is_absent(similarities):
     head, place = full_tree(3), 0
