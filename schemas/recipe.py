@@ -66,7 +66,8 @@ class Recipe(Record):
     smoothing: bool = False
     window: Literal[1, 3, 5]
     addon: Literal["residual", "vocabulary", "sigmoid", "two-layer-sigmoid"]
-    dimensions: PositiveInt
+    # Of a latent vector. Left out, it is two thirds of the backbone's width, from 256 to 512.
+    dimensions: PositiveInt | None = None
     similarity: Similarity
     # "features" perturbs a frozen backbone's cached features; the others are the papers' own.
     augmentation: Literal["features", "tesnet", "prototree"]
@@ -111,6 +112,9 @@ class Recipe(Record):
         if broken := [rule for rule, holds in rules.items() if not holds]:
             raise ValueError(broken[0])
         return self
+
+    def latent_width(self, channels: int) -> int:
+        return self.dimensions or min(max(2 * channels // 3, 256), 512)
 
     @property
     def frozen(self) -> bool:

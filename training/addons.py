@@ -84,7 +84,7 @@ def unit(vectors: Tensor) -> Tensor:
 
 def create_addon(recipe: Recipe, channels: int, words: int) -> nn.Module:
     """The papers' 1 x 1 convolutions are linear layers on a cell."""
-    width = recipe.dimensions
+    width = recipe.latent_width(channels)
     if recipe.addon == "residual":
         return Residual(channels, width)
     if recipe.addon == "vocabulary":

@@ -27,7 +27,7 @@ class Head(nn.Module, ABC):
         super().__init__()
         self.similarity = recipe.similarity
         self.addon = create_addon(recipe, channels, words)
-        self.vectors = nn.Parameter(torch.rand(prototypes, recipe.dimensions))
+        self.vectors = nn.Parameter(torch.rand(prototypes, recipe.latent_width(channels)))
         self.register_buffer("sources", torch.zeros(prototypes, channels))
         # While anchored, a prototype is the add-on's output for its patch, whatever that learns.
         self.anchored = False

@@ -107,6 +107,12 @@ def test_every_family_trains_exports_and_answers(backbone, kind, name, drawn, ph
     assert Model(bundle.folder).predict(photo.read_bytes()).label in ("Ardel", "Bosk")
 
 
+def test_a_wider_backbone_gets_wider_concepts_unless_a_recipe_says_otherwise():
+    fast, paper = (load_recipe(name, "tesnet") for name in ("fast", "paper"))
+    assert [fast.latent_width(each) for each in (192, 384, 768, 2048)] == [256, 256, 512, 512]
+    assert paper.latent_width(2048) == 64
+
+
 @pytest.mark.parametrize("name", ["fast", "paper"])
 def test_a_recipe_can_be_saved_edited_and_passed_back(name, kind, tmp_path):
     recipe, file = load_recipe(name, kind), tmp_path / "recipe.toml"
