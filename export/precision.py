@@ -1,5 +1,6 @@
 """Measuring each precision that this host offers against float32, on real images."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from runtime.explain import Explainer
 from runtime.host import cpu_name, usable_cpus
 from runtime.images import Pixels
 from runtime.parallel import in_order
+from runtime.probes import check_probes
+from schemas.errors import UserError
 from schemas.reasoning import Reasoning
 from schemas.reply import ConceptsExplanation, ModelRef, Options
 from schemas.sidecar import Agreement, Measurement, Sidecar
@@ -47,12 +50,22 @@ def measure(bundle: Bundle, sample: Sample, reference: Outputs) -> list[Measurem
     results = [measurement("onnxruntime", "float32", reference)]
     for name, precision in cpu_settings():
         if precision == "bfloat16" or (precision == "int8" and INT8_GRAPH in bundle.sidecar.files):
-            outputs = run_all(open_engine(bundle, (name, precision), usable_cpus()), sample.pixels)
+            engine = open_engine(bundle, (name, precision), usable_cpus())
+            outputs = run_all(engine, sample.pixels)
             kept = agreement(bundle.sidecar, reference, outputs)
-            results.append(
-                measurement(name, precision, outputs, agreement=kept, passed=passes(kept))
-            )
+            usable = passes(kept) and _starts(bundle, engine)
+            results.append(measurement(name, precision, outputs, agreement=kept, passed=usable))
     return results
+
+
+def _starts(bundle: Bundle, engine: Engine) -> bool:
+    """What no server would start with must not be recorded as usable."""
+    try:
+        check_probes(bundle, engine)
+    except UserError as error:
+        logging.getLogger("protolens").warning("%s", error)
+        return False
+    return True
 
 
 def passes(kept: Agreement) -> bool:

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from export import bundling
+from export import bundling, precision
 from export.precision import agreement, passes
 from export.rounding import InputStatistics, round_layer
 from export.verification import verify
+from runtime import probes
 from runtime.bundle import Bundle
 from runtime.images import decode
 from runtime.model import Model
@@ -58,6 +59,19 @@ def test_verify_measures_again_without_the_test_split(bundle_of, drawn, tmp_path
     assert after.version == before.sidecar.version
     assert {each.agreement.count for each in after.accuracy if each.agreement} == {4 * 16}
     assert after.accuracy[0] == before.sidecar.accuracy[0]
+
+
+def test_a_precision_that_fails_the_probes_is_not_usable(bundle_of, drawn, tmp_path, monkeypatch):
+    bundle = Bundle.open(shutil.copytree(bundle_of("tesnet"), tmp_path / "bundle"))
+    monkeypatch.setattr(precision, "passes", lambda _: True)
+
+    def usable():
+        measured = verify(bundle, list_photos(drawn / "images")).sidecar.accuracy
+        return {each.precision for each in measured if each.passed}
+
+    assert "int8" in usable()
+    monkeypatch.setitem(probes._TOLERANCE, "int8", 0)
+    assert "int8" not in usable()
 
 
 def test_rounding_in_turn_beats_rounding_to_the_nearest():

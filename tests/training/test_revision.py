@@ -16,6 +16,7 @@ from tests.support import tiny_recipe, train_tiny
 from training.features import FeatureStore
 from training.revision import lookalikes
 from training.revision.banning import ban
+from training.revision.counterexamples import blind
 from training.revision.marks import find_marks
 from training.runs import RECORD, WEIGHTS, Run
 
@@ -148,3 +149,17 @@ def test_a_watermark_is_reported_and_once_banned_stops_swaying(drawn, kind, tmp_
     assert swayed(revised) <= len(others) / 6
     # On random weights only TesNet reliably learns the stamp in the first place.
     assert kind == "prototree" or swayed(run) >= len(others) / 2
+
+
+def test_a_blinded_add_on_does_not_see_what_pasting_adds(run_of):
+    addon = Run.open(run_of("prototree")).network.head.addon
+    torch.manual_seed(0)
+    cells, mark, other = torch.randn(4, 50, len(addon.centre)), *torch.randn(2, len(addon.centre))
+
+    def change(shift):
+        return (addon(cells + shift) - addon(cells)).norm()
+
+    before = change(mark), change(other)
+    blind(addon, torch.stack([cells, cells + mark]))
+    assert change(mark) < 0.01 * before[0]
+    assert change(other) > 0.3 * before[1]

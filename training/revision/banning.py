@@ -14,13 +14,14 @@ from torch import Tensor
 from schemas.errors import UserError
 from schemas.reasoning import Prototype
 from schemas.run import Entry
+from training.addons import Vocabulary
 from training.data.manifest import Manifest
 from training.device import pick_device
 from training.features import FeatureStore
 from training.figures import class_indices, similarities_of
 from training.photos import Photos
 from training.projection import Patch, describe_patches, project
-from training.revision.counterexamples import pasted_pairs
+from training.revision.counterexamples import blind, pasted_pairs
 from training.revision.lookalikes import LookAlikes, widened
 from training.revision.marks import find_marks
 from training.revision.refitting import (
@@ -69,6 +70,8 @@ def ban(run: Run, photos: Photos, ids: Set[int], marked: Set[str] = frozenset())
     with tempfile.TemporaryDirectory() as scratch:
         torch.manual_seed(record.recipe.seed)
         pairs = pasted_pairs(store, entries, alike, patches)
+        if isinstance(head.addon, Vocabulary):
+            blind(head.addon, pairs)
         training = Retraining(
             Manifest(photos.root, record.labels, record.manifest, []),
             OverlookingStore(store, alike, patches),

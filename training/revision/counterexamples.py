@@ -15,6 +15,7 @@ from torch import Tensor
 from runtime.boxes import cell_box
 from runtime.parallel import progress
 from schemas.run import Entry
+from training.addons import Vocabulary
 from training.backbone import average_window
 from training.device import mixed_precision
 from training.features import FeatureStore
@@ -29,6 +30,7 @@ _DONORS_PER_PATCH = 12
 # As a share of the cells. A banned sky must not be pasted over the whole subject.
 _LARGEST_CUTTING = 0.06
 _PHOTOS_PER_STEP, _CELLS_PER_STEP = 2, 512
+_HIDDEN_AXES = 8
 _CELL_WEIGHT, _MATCH_WEIGHT = 50.0, 100.0
 
 
@@ -85,6 +87,17 @@ def _moved(cutting: _Cutting) -> _Cutting:
         used = np.flatnonzero(cutting.mask.any(axis))
         shifts.append(int(torch.randint(-used[0], len(cutting.mask) - used[-1], ())))
     return _Cutting(*(np.roll(part, shifts, (0, 1)) for part in cutting))
+
+
+@torch.no_grad()
+def blind(addon: Vocabulary, pairs: Tensor) -> None:
+    """Hide from the add-on the directions along which pasting most moves cells [2, N, U, C].
+
+    A loss alone cannot do it for a tree, whose words saturate on a mark and pass no gradient.
+    """
+    shifts = (pairs[1] - pairs[0]).flatten(0, 1)
+    axes = torch.linalg.eigh((shifts.T @ shifts).double()).eigenvectors[:, -_HIDDEN_AXES:].float()
+    addon.whiten -= axes @ axes.T @ addon.whiten
 
 
 def cell_shift(head: Head, pairs: Tensor) -> Tensor:
