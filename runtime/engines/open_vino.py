@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Collection
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -35,10 +36,9 @@ class OpenVinoEngine:
         self._backbone = self._compile(self._backbone_graph, self._rounded, threads, threads)
         small = [each for each in head.get_results() if _names(each).isdisjoint(LARGE_OUTPUTS)]
         self._outputs = [name for each in small for name in _names(each)]
-        self._lean_head, self._whole_head = (
-            self._compile(part, "f32", threads, threads)
-            for part in (openvino.Model(small, head.get_parameters()), head)
-        )
+        lean = openvino.Model(small, head.get_parameters())
+        self._lean_head = self._compile(lean, "f32", threads, threads)
+        self._whole_head = cache(partial(self._compile, head, "f32", threads, threads))
         self._wide_backbone: openvino.CompiledModel | None = None
         self._widening = threading.Lock()
         self._local = threading.local()
@@ -50,7 +50,7 @@ class OpenVinoEngine:
             # Once, and beside the work: compiling would add a second to every start.
             threading.Thread(target=self.widen, args=(pixels,)).start()
         backbone = self._request((alone and self._wide_backbone) or self._backbone)
-        head = self._request(self._whole_head if extras else self._lean_head)
+        head = self._request(self._whole_head() if extras else self._lean_head)
         backbone.infer([pixels], share_outputs=True)
         for index, tensor in enumerate(backbone.output_tensors):
             head.set_input_tensor(index, tensor)
