@@ -22,6 +22,7 @@ from benchmarks.accuracy.workshop import measured
 from benchmarks.servers import our_server, started
 from benchmarks.traffic import PHONE, photos_at
 from runtime.host import cpu_name, usable_cpus
+from training.data.drawn import write_drawn_set
 
 _SEED, _TRAIN, _TEST = 2027, 20, 5
 _PHOTO_SIZES = {1: (1275, 956), 10: PHONE}
@@ -52,9 +53,9 @@ def commands(folder: Path, scale: int, photo: Path) -> Rows:
         "`predict`, one photo": ("predict", bundle, photo),
     }
     audits: dict[str, tuple[object, ...]] = {
-        "attribute": (photo, "--method", "occlusion"),
+        "attribute": (photo, "--method", "saliency"),
         "score": (images, "--method", "saliency", "--masks", drawn / "masks", *sample),
-        "tcav": (test, "--label", "Ardel", "--photos", 3 * scale),
+        "tcav": (folder / "concepts/images/train", "--label", "Ardel", "--photos", 3 * scale),
         "dissect": (images, "--masks", drawn / "masks", "--photos", 30 * scale),
         "dream": ("--prototype", 0, "--effort", scale / 10),
     }
@@ -117,9 +118,9 @@ def median_ms(work: Callable[[], object]) -> str:
 
 def column(folder: Path, scale: int) -> Rows:
     os.environ["PROTOLENS_CACHE"] = str(folder / "cache")
-    measured("draw", "--train", 1, "--test", 0, "--seed", _SEED + 1, "--out", folder / "source")
+    write_drawn_set(folder / "concepts", 10 * scale, 0, classes=3, seed=_SEED + 1)
     large, small = (
-        photos_at(folder / "source/images", size, 1)[0]
+        photos_at(folder / "concepts/images", size, 1)[0]
         for size in (_PHOTO_SIZES[scale], _PHOTO_SIZES[1])
     )
     (photo := folder / "photo.jpg").write_bytes(large)

@@ -34,6 +34,16 @@ def content_version(sidecar: Sidecar) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def check_is_bundle(folder: Path) -> None:
+    if (folder / "run.json").is_file():
+        raise UserError(
+            f"{folder} is a run, not a bundle. Make one: protolens export {folder} --out BUNDLE"
+        )
+    if not (folder / SIDECAR).is_file():
+        cause = f"it has no {SIDECAR}" if folder.is_dir() else "there is no such folder"
+        raise UserError(f"{folder} is not a bundle: {cause}.")
+
+
 @dataclass(frozen=True)
 class Bundle:
     folder: Path
@@ -41,13 +51,7 @@ class Bundle:
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        if (folder / "run.json").is_file():
-            raise UserError(
-                f"{folder} is a run, not a bundle. Make one: protolens export {folder} --out BUNDLE"
-            )
-        if not (folder / SIDECAR).is_file():
-            cause = f"it has no {SIDECAR}" if folder.is_dir() else "there is no such folder"
-            raise UserError(f"{folder} is not a bundle: {cause}.")
+        check_is_bundle(folder)
         sidecar = read_versioned(folder / SIDECAR, Sidecar, BUNDLE_FORMAT)
         if content_version(sidecar) != sidecar.version:
             raise UserError(f"{folder / SIDECAR} was altered after export. Export the run again.")

@@ -5,6 +5,7 @@ import socket
 import tempfile
 from pathlib import Path
 
+from runtime.bundle import check_is_bundle
 from schemas.errors import UserError
 from service.settings import Settings
 
@@ -25,6 +26,8 @@ def free_address(host: str, port: int) -> str:
 
 def serve(settings: Settings) -> None:
     """Serve until a signal stops it."""
+    for folder in settings.bundles:
+        check_is_bundle(folder)
     address = free_address(settings.host, settings.port)
     # A home of its own, since BentoML wipes its metrics folder at start. As the working folder,
     # it also keeps the user's own service.py or schemas.py from shadowing ours.

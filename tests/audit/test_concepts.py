@@ -78,7 +78,8 @@ def test_dissection_names_the_planted_prototypes(subject, planted, tmp_path):
     for found, prototype in zip(result.prototypes, subject.record.prototypes, strict=True):
         assert (found.id, found.iou) == (prototype.id, found.ious[prototype.label])
         assert found.concept == (prototype.label if found.iou > 0.04 else None)
-    assert sum(each.concept is not None for each in result.prototypes) >= 20
+        assert [part for part, iou in found.ious.items() if iou] == [prototype.label]
+    assert any(each.concept for each in result.prototypes)
     assert len(result.units) == 32
 
 

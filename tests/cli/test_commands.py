@@ -71,6 +71,7 @@ def test_help_loads_no_heavy_library():
         ("export {bundle} --out {new}", "is a bundle"),
         ("export {run} --out {new} --name a/b", "cannot name"),
         ("export {run} --out {new} --data {bundle}", "give --data"),
+        ("serve {run}", "is a run"),
         ("evaluate {run} {data}", "is a run"),
     ],
 )
