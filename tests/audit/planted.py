@@ -58,7 +58,9 @@ def write_data(folder):
 
 
 def train_on(folder, kind):
-    recipe = tiny_recipe(kind, backbone="planted_resnet", image_size=SIZE, window=1, dimensions=16)
+    # Unblurred and unpooled, so that the square's edges stay where they were planted.
+    exact = {"smoothing": False, "window": 1}
+    recipe = tiny_recipe(kind, backbone="planted_resnet", image_size=SIZE, dimensions=16, **exact)
     run = train_tiny(folder / "images", folder / kind, recipe)
     if kind == "tesnet":
         plant_head(run.network)

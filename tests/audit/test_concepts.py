@@ -79,7 +79,7 @@ def test_dissection_names_the_planted_prototypes(subject, planted, tmp_path):
         assert (found.id, found.iou) == (prototype.id, found.ious[prototype.label])
         assert found.concept == (prototype.label if found.iou > 0.04 else None)
         assert [part for part, iou in found.ious.items() if iou] == [prototype.label]
-    assert any(each.concept for each in result.prototypes)
+    assert sum(each.concept is not None for each in result.prototypes) >= 20
     assert len(result.units) == 32
 
 

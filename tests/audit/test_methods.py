@@ -32,6 +32,12 @@ def points_at(values, mask):
     return ndimage.maximum_filter(mask, 9)[top].mean() > 0.6
 
 
+def blurring(planted_run, smoothing=True):
+    run = Run.open(planted_run("tesnet"))
+    run.network.backbone.smoothing = smoothing
+    return Subject(run)
+
+
 def finds_the_squares(name, subject, **settings):
     return [
         points_at(attribute(name, job_for(subject, pixels, **settings)).map, mask)
@@ -96,16 +102,16 @@ def test_a_method_keeps_to_its_budget_and_to_its_seed(subject, name):
 
 
 @pytest.mark.parametrize("name", ["shap", "deeplift"])
-def test_shap_and_deeplift_sum_to_the_score_difference(subject, tree_subject, name):
-    for each in (subject, tree_subject):
+def test_shap_and_deeplift_sum_to_the_score_difference(subject, tree_subject, planted_run, name):
+    for each in (subject, tree_subject, blurring(planted_run)):
         job = job_for(each, RED, Target("class", 1))
         difference = job.score(job.image) - job.score(each.grey.expand_as(job.image))
         assert abs(difference) > 0.01
         assert attribute(name, job).map.sum() == pytest.approx(float(difference), rel=2e-3)
 
 
-def test_lrp_conserves_relevance(subject, tree_subject):
-    for each in (subject, tree_subject):
+def test_lrp_conserves_relevance(subject, tree_subject, planted_run):
+    for each in (subject, tree_subject, blurring(planted_run)):
         job = job_for(each, RED)
         features = each.features(job.image)
         relevance = job.score(job.image) - each.read_score(0 * features, job.target)
@@ -123,7 +129,9 @@ def test_the_z_plus_rule_shares_by_positive_contributions():
     assert (inputs * inputs.grad).flatten().tolist() == pytest.approx([1.5, 4.5, 0, 6])
 
 
-def test_the_rewritten_backbone_computes_the_same(subject):
+@pytest.mark.parametrize("smoothing", [False, True])
+def test_the_rewritten_backbone_computes_the_same(planted_run, smoothing):
+    subject = blurring(planted_run, smoothing)
     image = as_image(RED)
     cells = as_cells(rectified(subject)(subject.normalise(image)))
     torch.testing.assert_close(cells, subject.features(image), atol=1e-4, rtol=1e-4)
@@ -132,7 +140,7 @@ def test_the_rewritten_backbone_computes_the_same(subject):
 def test_the_relu_rules_differ_from_each_other_and_from_the_gradient(subject):
     names = "saliency", "smoothgrad", "deconvnet", "guided-backprop"
     maps = torch.stack([attribute(name, job_for(subject, RED)).map.flatten() for name in names])
-    assert (maps.corrcoef() - torch.eye(4)).max() < 0.998
+    assert (maps.corrcoef() - torch.eye(4)).max() < 0.98
 
 
 def test_saliency_is_the_scores_gradient(subject):
