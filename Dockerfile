@@ -2,7 +2,7 @@
 #
 #   docker build --build-context bundle=BUNDLE -t protolens:v1 .     the bundle baked in
 #   docker build -t protolens:cpu .                                  mount it at /bundle
-ARG BASE=debian:bookworm-slim
+ARG BASE=python:3.14-slim
 
 # Empty, unless --build-context replaces it.
 FROM scratch AS bundle
@@ -10,14 +10,12 @@ WORKDIR /
 
 FROM ${BASE} AS python
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates fonts-dejavu-core python3 \
+    && apt-get install -y --no-install-recommends ca-certificates fonts-dejavu-core \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --home-dir /tmp --no-create-home protolens
 
 FROM python AS builder
-RUN apt-get update \
-    && apt-get install -y --no-install-recommends python3-pip \
-    && python3 -m venv --without-pip /opt/venv
+RUN python3.14 -m venv --without-pip /opt/venv
 ENV PIP_PYTHON=/opt/venv/bin/python PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
 WORKDIR /src
 # No source yet: the libraries install from an empty project, and stay cached when code changes.

@@ -15,6 +15,7 @@ exclude:
 python:
   lock_packages: false
 docker:
+  python_version: "3.14"
   system_packages: [fonts-dejavu-core]
 envs:
   - name: BENTOML_DO_NOT_TRACK

@@ -28,7 +28,7 @@ class Rate:
     p99_ms: float
 
     @classmethod
-    def of(cls, latencies: Sequence[float], seconds: float) -> "Rate":
+    def of(cls, latencies: Sequence[float], seconds: float) -> Rate:
         return cls(len(latencies) / seconds, *np.quantile(latencies, [0.5, 0.99]) * 1000)
 
     def __str__(self) -> str:

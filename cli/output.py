@@ -33,7 +33,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print("  ".join([first.ljust(widths[0]), *aligned]).rstrip())
 
 
-def print_stages(record: "RunRecord") -> None:
+def print_stages(record: RunRecord) -> None:
     print(f"{record.kind}, on {len(record.photos('val'))} validation photos, measured in torch:")
     rows = [
         (
@@ -50,7 +50,7 @@ def print_stages(record: "RunRecord") -> None:
     print(printable(f"Never predicted: {', '.join(record.never_predicted) or 'none'}"))
 
 
-def print_measurements(measurements: "list[Measurement]") -> None:
+def print_measurements(measurements: list[Measurement]) -> None:
     rows = []
     for each in measurements:
         kept = each.agreement

@@ -82,7 +82,7 @@ def run(args: Namespace) -> int:
     return int(failed)
 
 
-def _draw(reply: "Reply", data: bytes, model: "Model", path: Path) -> None:
+def _draw(reply: Reply, data: bytes, model: Model, path: Path) -> None:
     from runtime.images import open_upright
     from runtime.render import PHOTO_SIDE, render
     from runtime.storage import whole_file
@@ -91,7 +91,7 @@ def _draw(reply: "Reply", data: bytes, model: "Model", path: Path) -> None:
         draft.write_bytes(render(reply, open_upright(data, PHOTO_SIDE), model.bundle))
 
 
-def _show(file: Path, reply: "Reply", in_full: bool) -> None:
+def _show(file: Path, reply: Reply, in_full: bool) -> None:
     from runtime.explain.matches import describe
 
     unfamiliar = "" if reply.familiar else ", unfamiliar image"

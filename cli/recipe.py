@@ -19,7 +19,7 @@ def run(args: Namespace) -> None:
     print(to_toml(recipe_from(args)), end="")
 
 
-def recipe_from(args: Namespace) -> "Recipe":
+def recipe_from(args: Namespace) -> Recipe:
     from training.recipes import load_recipe
 
     return load_recipe(args.recipe, args.model, args.height, backbone=args.backbone, seed=args.seed)

@@ -73,7 +73,7 @@ def run(args: Namespace) -> None:
     note(f"Wrote {args.out}. Next: protolens report {args.out} --out FILE.html")
 
 
-def _show(result: "Ban", asked: set[int]) -> None:
+def _show(result: Ban, asked: set[int]) -> None:
     for old, new in result.replacements.items():
         cause = "is banned" if old in asked else "looks like a banned one"
         print(printable(f"Prototype {old} {cause}. In its place: {new.id}, from {new.label}."))

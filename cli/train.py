@@ -35,7 +35,7 @@ def run(args: Namespace) -> None:
             note(f"Wrote {args.out}. Next: protolens export {args.out} --out BUNDLE")
 
 
-def read_data(data: Path) -> "Manifest":
+def read_data(data: Path) -> Manifest:
     from schemas.run import photos_in
     from training.data.listing import list_photos
     from training.data.manifest import build_manifest

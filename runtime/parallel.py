@@ -4,23 +4,21 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from tqdm import tqdm
 
 from runtime.host import usable_cpus
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def progress(items: Iterable[Item], title: str, total: int, unit: str = "image") -> Iterable[Item]:
+def progress[Item](
+    items: Iterable[Item], title: str, total: int, unit: str = "image"
+) -> Iterable[Item]:
     """A bar on standard error once the work has lasted a second; updated rarely in a log."""
     interval = 0.2 if sys.stderr.isatty() else 15
     return tqdm(items, title, total, unit=unit, delay=1, mininterval=interval, maxinterval=60)
 
 
-def in_order(
+def in_order[Item, Result](
     work: Callable[[Item], Result],
     items: Sequence[Item],
     title: str | None = None,

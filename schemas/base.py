@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -15,10 +14,7 @@ class Record(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-Stored = TypeVar("Stored", bound=Record)
-
-
-def read_versioned(path: Path, record: type[Stored], supported: int) -> Stored:
+def read_versioned[Stored: Record](path: Path, record: type[Stored], supported: int) -> Stored:
     """Read a JSON file, refusing a newer `format_version` before its fields can confuse."""
     try:
         fields = json.loads(path.read_bytes())

@@ -51,7 +51,7 @@ def _image() -> bentoml.images.Image | None:
     if not (_PROJECT / "bentofile.yaml").is_file():
         return None
     project = tomllib.loads((_PROJECT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    return bentoml.images.Image().python_packages(*project["dependencies"])
+    return bentoml.images.Image(python_version="3.14").python_packages(*project["dependencies"])
 
 
 @bentoml.service(

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect, Request
@@ -16,8 +15,6 @@ from schemas.errors import ErrorReply, UserError
 from schemas.reply import Options, Reply
 from service import metrics
 from service.workload import Workload
-
-Result = TypeVar("Result")
 
 
 def json_response(body: BaseModel, status: int = 200) -> Response:
@@ -43,7 +40,7 @@ class Call:
     options: Options
 
     @classmethod
-    def admit(cls, request: Request, name: str | None, options: Options) -> "Call":
+    def admit(cls, request: Request, name: str | None, options: Options) -> Call:
         """Refuse what can be refused before the body is read."""
         workload, model = workload_of(request), model_of(request, name)
         model.explainer.check(options)
@@ -54,7 +51,7 @@ class Call:
         """Blocks, so it belongs in a job."""
         return self.workload.predict(self.model, source, self.options)
 
-    async def run(self, job: Callable[[], Result]) -> Result:
+    async def run[Result](self, job: Callable[[], Result]) -> Result:
         # An upload holds no place in the queue, so the room is checked again after it.
         async def admitted() -> Result:
             self.workload.check_room()
@@ -77,7 +74,7 @@ class Call:
 
         return await self._while_connected(asyncio.gather(*map(one, sources)))
 
-    async def _while_connected(self, work: Awaitable[Result]) -> Result:
+    async def _while_connected[Result](self, work: Awaitable[Result]) -> Result:
         """Once the body has been read, the only message left to receive is a disconnect."""
         answer = asyncio.ensure_future(work)
         left = asyncio.ensure_future(self.request.receive())

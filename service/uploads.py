@@ -95,12 +95,12 @@ async def _image_parts(request: Request, limit: int) -> AsyncIterator[list[IO[by
 
 
 @contextmanager
-def _held(request: Request, limit: int, overhead: int) -> Iterator[AsyncGenerator[bytes, None]]:
+def _held(request: Request, limit: int, overhead: int) -> Iterator[AsyncGenerator[bytes]]:
     """The body's chunks, which count toward the worker's total until the block ends."""
     key = object()
     _bodies[key] = 0
 
-    async def counted() -> AsyncGenerator[bytes, None]:
+    async def counted() -> AsyncGenerator[bytes]:
         async for chunk in _chunks(request, limit, overhead):
             _bodies[key] += len(chunk)
             if _bodies.total() > MAX_HELD_BYTES:
@@ -113,7 +113,7 @@ def _held(request: Request, limit: int, overhead: int) -> Iterator[AsyncGenerato
         del _bodies[key]
 
 
-async def _chunks(request: Request, limit: int, overhead: int) -> AsyncGenerator[bytes, None]:
+async def _chunks(request: Request, limit: int, overhead: int) -> AsyncGenerator[bytes]:
     def check(length: int) -> None:
         if length > limit + overhead:
             raise TooLargeError(f"The body is over the limit of {limit // 2**20} MiB.")

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 from runtime.images import MAX_PIXELS, Encoded, Source
 from runtime.model import Model
@@ -14,8 +13,6 @@ from schemas.errors import NotFoundError, OverloadedError, UserError
 from schemas.reply import Options, Reply
 from service import metrics
 from service.settings import Settings
-
-Result = TypeVar("Result")
 
 # About half a second of work with the default backbone, and room for a burst on one core.
 _QUEUE_PER_THREAD, _QUEUE_SPARE = 16, 8
@@ -72,7 +69,7 @@ class Workload:
         if self._depth >= self._capacity:
             raise OverloadedError("The server is at capacity. Try again in a second.")
 
-    async def run(self, model: Model, job: Callable[[], Result]) -> Result:
+    async def run[Result](self, model: Model, job: Callable[[], Result]) -> Result:
         """Queue a job. If the caller is cancelled before its turn, it never runs."""
         queued = time.perf_counter()
 

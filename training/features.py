@@ -93,7 +93,7 @@ class FeatureStore:
             inputs = self.backbone.normalise(pixels.to(self.device))
             if self._noisy:
                 seeds = (int(entry.hash[:8], 16) for entry, _ in padded)
-                inputs = torch.stack(list(map(add_noise, inputs, seeds)))
+                inputs = torch.stack(list(map(add_noise, inputs, seeds, strict=True)))
             with torch.no_grad(), mixed_precision(self.device):
                 features = self.backbone.describe(inputs)
             for index, (entry, _) in enumerate(batch):

@@ -24,7 +24,7 @@ class Focus:
     directions: dict[str, Tensor]
 
     @classmethod
-    def fit(cls, batches: Iterable[Features], labels: Sequence[str], channels: int) -> "Focus":
+    def fit(cls, batches: Iterable[Features], labels: Sequence[str], channels: int) -> Focus:
         """`labels` has the label of each photo in `batches`."""
         names = {label: number for number, label in enumerate(dict.fromkeys(labels))}
         classes = torch.tensor([names[label] for label in labels])

@@ -50,7 +50,7 @@ class Probe:
     directions: Tensor  # [K, S]
 
     @classmethod
-    def fit(cls, scatter: Scatter) -> "Probe":
+    def fit(cls, scatter: Scatter) -> Probe:
         means = scatter.means
         width = means.shape[1]
         # The fewer photos there are for each dimension, the less their covariance is trusted.

@@ -5,7 +5,6 @@ import hashlib
 import os
 import time
 from collections.abc import Callable
-from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import safetensors.torch
@@ -25,10 +24,8 @@ from training import cache
 _VERSION = 1
 _loaded: WeakKeyDictionary[Subject, dict[str, nn.Module]] = WeakKeyDictionary()
 
-Helper = TypeVar("Helper", bound=nn.Module)
 
-
-def cached(
+def cached[Helper: nn.Module](
     subject: Subject,
     purpose: str,
     create: Callable[[], Helper],
@@ -45,7 +42,7 @@ def cached(
                 helper.load_state_dict(safetensors.torch.load(file.read_bytes()))
                 with contextlib.suppress(OSError):
                     os.utime(file)
-            except (OSError, SafetensorError, RuntimeError):
+            except OSError, SafetensorError, RuntimeError:
                 train(helper)
                 with whole_file(file) as draft:
                     draft.write_bytes(safetensors.torch.save(helper.state_dict()))

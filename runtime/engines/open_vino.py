@@ -64,7 +64,7 @@ class OpenVinoEngine:
         found, expected = (
             each.create_infer_request().infer([pixels]).values() for each in (wide, self._backbone)
         )
-        if same := all(map(np.array_equal, found, expected)):
+        if same := all(map(np.array_equal, found, expected, strict=True)):
             self._wide_backbone = wide
         return same
 

@@ -9,8 +9,8 @@ from torch import Tensor
 
 class Fork(NamedTuple):
     node: int
-    present: "Fork | int"
-    absent: "Fork | int"
+    present: Fork | int
+    absent: Fork | int
 
 
 # A leaf is its index.

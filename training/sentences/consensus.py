@@ -35,7 +35,7 @@ class Cider:
         """Each sentence's CIDEr against the references of the photo beside it."""
         starts, ends = (self.owners.searchsorted(photos, side) for side in ("left", "right"))
         rows = np.repeat(np.arange(len(photos)), ends - starts)
-        others = np.concatenate(list(map(np.arange, starts, ends)))
+        others = np.concatenate(list(map(np.arange, starts, ends, strict=True)))
         return np.bincount(rows, self._pairs(sentences, rows, others)) / (ends - starts)
 
     def _pairs(

@@ -96,7 +96,7 @@ def sentences_for(run: Run, views: Views) -> list[str]:
     words, names = run.record.narrator.words, readable_names(run.record.labels)
     generator, described = run.narrator, views.described(run.narrator)
     context, hints = generator.context(described, views.predicted), generator.hints(described)
-    parts = map(generator.write, context.split(256), hints.split(256))
+    parts = map(generator.write, context.split(256), hints.split(256), strict=True)
     rows = (row for part in parts for row in part.tolist())
     return [
         frame(names[label], [words[token] for token in row if token != END])

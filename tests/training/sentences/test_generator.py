@@ -129,7 +129,7 @@ def test_the_discriminative_loss_prefers_the_words_that_tell_the_class():
     stages.reinforce(generator, classifier)
     assert written(generator, stages, views)[:2] == ["it is red", "it is blue"]
     assert not classifier.training
-    assert all(map(torch.equal, before, classifier.parameters()))
+    assert all(map(torch.equal, before, classifier.parameters(), strict=True))
 
 
 def test_reinforce_pushes_each_sample_by_its_lead_over_the_others():
