@@ -1,7 +1,11 @@
 VENV ?= .venv
-BIN := $(VENV)/bin
+BIN := $(abspath $(VENV))/bin
 OWN_UV := $(CURDIR)/.tools/uv/bin/uv
 UV := $(or $(shell cd / && uv --version >/dev/null 2>&1 && command -v uv),$(OWN_UV))
+# mypy and import-linter read the installed layout: a tree of links to the source files.
+LINKS = build/__editable__.protolens-*
+SOURCE_FOLDERS := $(shell find audit cli data export protolens runtime schemas service training \
+	-type d ! -name __pycache__)
 
 .PHONY: demo test lint check-deploy install kserve-client
 
@@ -14,8 +18,8 @@ test: install
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+	cd $(LINKS) && $(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache
+	cd $(LINKS) && $(BIN)/lint-imports --config $(CURDIR)/pyproject.toml --no-cache
 
 # The image, manifests, alerts and Bento, with real programs. See docs/deployment.md.
 check-deploy: install
@@ -29,8 +33,10 @@ kserve-client: | $(UV)
 
 install: $(VENV)/installed
 
-$(VENV)/installed: $(VENV)/pyvenv.cfg pyproject.toml constraints.txt
-	$(UV) pip install --quiet --python $(VENV) --constraint constraints.txt --editable '.[dev]'
+# A folder changes when it gains or loses a file, and the links must then be made again.
+$(VENV)/installed: $(VENV)/pyvenv.cfg pyproject.toml constraints.txt $(SOURCE_FOLDERS)
+	$(UV) pip install --quiet --python $(VENV) --constraint constraints.txt --editable '.[dev]' \
+		--reinstall-package protolens --config-settings-package protolens:editable_mode=strict
 	touch $@
 
 # uv finds the Python that .python-version names, or downloads it.

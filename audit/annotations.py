@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from audit.prototype_scores import FRAME, Flags
-from runtime.calibration import Floats
-from runtime.images import open_upright, read_file
-from schemas.errors import UserError
-from training.data.table import PATH_HEADERS, read_table
+from protolens.audit.prototype_scores import FRAME, Flags
+from protolens.data.table import PATH_HEADERS, read_table
+from protolens.runtime.calibration import Floats
+from protolens.runtime.images import open_upright, read_file
+from protolens.schemas.errors import UserError
 
 _COLUMNS = {"image": PATH_HEADERS, "part": ("part", "keypoint", "name"), "x": ("x",), "y": ("y",)}
 

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from audit.methods import METHODS, attribute, prepare
-from audit.methods.base import Job
-from audit.overlays import contact_sheet, overlay, resample
-from audit.subject import Subject, Target, as_image
-from audit.targets import describe
-from runtime.images import Encoded, read_file, resize
-from runtime.storage import whole_file
-from schemas.audit import Attributions, MapRecord, Settings
-from schemas.errors import UserError
+from protolens.audit.methods import METHODS, attribute, prepare
+from protolens.audit.methods.base import Job
+from protolens.audit.overlays import contact_sheet, overlay, resample
+from protolens.audit.subject import Subject, Target, as_image
+from protolens.audit.targets import describe
+from protolens.runtime.images import Encoded, read_file, resize
+from protolens.runtime.storage import whole_file
+from protolens.schemas.audit import Attributions, MapRecord, Settings
+from protolens.schemas.errors import UserError
 
 SHEET = "all"
 

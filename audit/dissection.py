@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from audit.annotations import Masks
-from audit.methods.base import enlarge
-from audit.sample import Case
-from audit.subject import BATCH, Subject
-from runtime.parallel import progress
-from schemas.audit import Detector, Dissection
+from protolens.audit.annotations import Masks
+from protolens.audit.methods.base import enlarge
+from protolens.audit.sample import Case
+from protolens.audit.subject import BATCH, Subject
+from protolens.runtime.parallel import progress
+from protolens.schemas.audit import Detector, Dissection
 
 RECORD = "dissection.json"
 _TOP_SHARE, _LEAST_IOU = 0.005, 0.04

@@ -4,10 +4,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from audit.methods.base import blur, scaled, seeded
-from audit.subject import Subject, Target
-from audit.targets import describe
-from schemas.audit import Dream, Settings
+from protolens.audit.methods.base import blur, scaled, seeded
+from protolens.audit.subject import Subject, Target
+from protolens.audit.targets import describe
+from protolens.schemas.audit import Dream, Settings
 
 RECORD, PICTURE = "dream.json", "dream.png"
 _STEPS, _RATE, _DECAY = 240, 0.025, 0.01

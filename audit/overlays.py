@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import sparse
 
-from runtime.calibration import Floats
+from protolens.runtime.calibration import Floats
 
 _FOR, _AGAINST = (228, 26, 28), (20, 90, 230)
 _TILE, _COLUMNS, _CAPTION, _GAP = 256, 5, 28, 8
@@ -23,7 +23,7 @@ def overlay(picture: Image.Image, values: Floats) -> Image.Image:
     """The map [H, W], of any size, over a pale copy of the picture."""
     # A few extreme pixels would leave all others pale.
     limit = np.quantile(np.abs(values), 0.995) or np.abs(values).max() or 1
-    floor = max(values.min(), 0) if values.min() < limit else 0
+    floor = max(float(values.min()), 0) if values.min() < limit else 0
     result = picture.convert("L").point(lambda level: 110 + level * 145 // 255).convert("RGB")
     for colour, side in ((_FOR, values), (_AGAINST, -values)):
         strength = ((side - floor) / (limit - floor)).clip(0, 1)

@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
-from runtime.calibration import Floats
-from training.head import Head
-from training.prototree.head import TreeHead
+from protolens.runtime.calibration import Floats
+from protolens.training.models.head import Head
+from protolens.training.models.prototree.head import TreeHead
 
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.integer]

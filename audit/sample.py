@@ -9,10 +9,10 @@ from pathlib import Path
 
 from torch import Tensor
 
-from audit.subject import Subject, as_image
-from runtime.images import Photo, decode, read_file
-from schemas.errors import UserError
-from training.data.listing import Listed, Listing, some_of
+from protolens.audit.subject import Subject, as_image
+from protolens.data.listing import Listed, Listing, some_of
+from protolens.runtime.images import Photo, decode, read_file
+from protolens.schemas.errors import UserError
 
 
 @dataclass(frozen=True)

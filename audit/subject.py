@@ -16,12 +16,12 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from runtime.images import Pixels
-from schemas.audit import Budget
-from training.backbone import Backbone, average_window
-from training.device import pick_device
-from training.head import Matches
-from training.runs import Run
+from protolens.runtime.images import Pixels
+from protolens.schemas.audit import Budget
+from protolens.training.features.backbone import Backbone, average_window
+from protolens.training.loop.device import pick_device
+from protolens.training.models.head import Matches
+from protolens.training.runs import Run
 
 BATCH = 16
 # Forward through the whole network, forward and backward, or both through the head alone.

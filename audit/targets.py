@@ -3,9 +3,9 @@
 import difflib
 import unicodedata
 
-from audit.subject import Subject, Target
-from schemas.audit import TargetRef
-from schemas.errors import UserError
+from protolens.audit.subject import Subject, Target
+from protolens.schemas.audit import TargetRef
+from protolens.schemas.errors import UserError
 
 
 def class_target(subject: Subject, label: str) -> Target:

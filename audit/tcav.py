@@ -14,14 +14,14 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from torch import Tensor
 
-from audit.methods.helpers import load_images, training_photos
-from audit.prototype_scores import Flags
-from audit.subject import BATCH, Subject, Target, as_image
-from runtime.calibration import Floats
-from runtime.images import decode, read_file
-from schemas.audit import ConceptTest, ConceptTests
-from schemas.errors import UserError
-from training.data.listing import find_images
+from protolens.audit.methods.helpers import load_images, training_photos
+from protolens.audit.prototype_scores import Flags
+from protolens.audit.subject import BATCH, Subject, Target, as_image
+from protolens.data.listing import find_images
+from protolens.runtime.calibration import Floats
+from protolens.runtime.images import decode, read_file
+from protolens.schemas.audit import ConceptTest, ConceptTests
+from protolens.schemas.errors import UserError
 
 RECORD = "tcav.json"
 _LEAST_EXAMPLES, _MOST_EXAMPLES = 10, 200

@@ -1,3 +1,3 @@
 """Measurements behind the figures in the docs. Run each as `python -m benchmarks.NAME`."""
 
-import runtime  # noqa: F401  It switches usage reports off, for child processes too.
+import protolens.runtime  # noqa: F401  It switches usage reports off, for child processes too.

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import torch
 
-from audit.methods import METHODS, attribute, prepare, refusal
-from audit.methods.base import Job
-from audit.subject import PassKind, Subject, Target, as_image
-from runtime.images import decode
-from schemas.audit import Settings
-from training.runs import Run
+from protolens.audit.methods import METHODS, attribute, prepare, refusal
+from protolens.audit.methods.base import Job
+from protolens.audit.subject import PassKind, Subject, Target, as_image
+from protolens.runtime.images import decode
+from protolens.schemas.audit import Settings
+from protolens.training.runs import Run
 
 # Short work is repeated until it has taken this long, and its best time counts.
 _LEAST_SECONDS = 0.5

@@ -1,4 +1,4 @@
-"""The audit's yardstick on CUB, as the Markdown tables of docs/audit.md.
+"""The audit's metrics on CUB, as the Markdown tables of docs/audit.md.
 
 python -m benchmarks.audit_table RUN CUB_FOLDER OUT [more options of `audit score`]
 """
@@ -6,11 +6,11 @@ python -m benchmarks.audit_table RUN CUB_FOLDER OUT [more options of `audit scor
 import sys
 from pathlib import Path
 
-from audit.yardstick import RECORD
-from audit.yardstick.intervals import written
-from audit.yardstick.page import PROTOTYPE_ROWS
-from cli.main import main as protolens
-from schemas.audit import Scorecard
+from protolens.audit.metrics import RECORD
+from protolens.audit.metrics.intervals import written
+from protolens.audit.metrics.page import PROTOTYPE_ROWS
+from protolens.cli.main import main as protolens
+from protolens.schemas.audit import Scorecard
 
 SAMPLE = "--photos 8 --rechecks 3 --classes 4 --effort 0.15 --precision bfloat16"
 COLUMNS = ("over_random", "deletion", "insertion", "pointing", "stability", "randomised")

@@ -17,9 +17,9 @@ from PIL import Image
 
 from benchmarks.servers import PROTOLENS, Server, our_server, started
 from benchmarks.traffic import PHONE, WEB, as_form, closed_loop, photos_at, post, session
-from runtime.host import cpu_name, usable_cpus
-from runtime.images import MAX_PIXELS
-from training.data.listing import find_images
+from protolens.data.listing import find_images
+from protolens.runtime.host import cpu_name, usable_cpus
+from protolens.runtime.images import MAX_PIXELS
 
 
 def milliseconds(seconds: list[float]) -> str:

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.accuracy.workshop import Workshop
-from runtime.host import cpu_name, usable_cpus
-from schemas.recipe import Recipe
-from training.recipes import load_recipe
+from benchmarks.accuracy.artifacts import Artifacts
+from protolens.runtime.host import cpu_name, usable_cpus
+from protolens.schemas.recipe import Recipe
+from protolens.training.recipes import load_recipe
 
 _CLASSES, _PHOTOS_PER_CLASS = 200, (30, 300)
 
@@ -40,7 +40,7 @@ def main(folder: Path) -> None:
     for per_class in _PHOTOS_PER_CLASS:
         name = f"{per_class * _CLASSES}-photos"
         write_photos(folder / name, per_class)
-        Workshop(folder, folder).run(name, folder / name, recipe)
+        Artifacts(folder, folder).run(name, folder / name, recipe)
 
 
 if __name__ == "__main__":

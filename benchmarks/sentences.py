@@ -16,26 +16,31 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.sentences_scores import HEADER, Scorer
-from cli import arguments
-from cli.output import note, print_table
-from export.bundling import export_run
-from runtime.images import Photo
-from runtime.model import Model
-from runtime.parallel import in_order
-from schemas.narrator import NarratorSettings
-from schemas.reply import Options
-from schemas.run import Entry
-from training.addons import unit
-from training.data.table import read_table
-from training.figures import class_indices
-from training.photos import Photos
-from training.runs import Run
-from training.sentences.captions import Captions, read_captions
-from training.sentences.corpus import Corpus
-from training.sentences.generator import Generator
-from training.sentences.pipeline import sentences_for, settings_for, views_of, with_generator
-from training.sentences.stages import Stages
-from training.sentences.views import Views
+from protolens.cli import arguments
+from protolens.cli.output import note, print_table
+from protolens.data.photos import Photos
+from protolens.data.table import read_table
+from protolens.export.bundling import export_run
+from protolens.runtime.images import Photo
+from protolens.runtime.model import Model
+from protolens.runtime.parallel import in_order
+from protolens.schemas.narrator import NarratorSettings
+from protolens.schemas.reply import Options
+from protolens.schemas.run import Entry
+from protolens.training.loop.validation import class_indices
+from protolens.training.models.addons import unit
+from protolens.training.runs import Run
+from protolens.training.sentences.captions import Captions, read_captions
+from protolens.training.sentences.corpus import Corpus
+from protolens.training.sentences.generator import Generator
+from protolens.training.sentences.pipeline import (
+    sentences_for,
+    settings_for,
+    views_of,
+    with_generator,
+)
+from protolens.training.sentences.stages import Stages
+from protolens.training.sentences.views import Views
 
 _REFERENCES = 5
 

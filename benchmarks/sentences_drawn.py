@@ -15,19 +15,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cli.output import percent, print_table
-from runtime.model import Model
-from runtime.parallel import in_order
-from schemas.reply import Options
-from schemas.run import Entry
-from training.data.drawn.scene import draw_scene
-from training.data.drawn.species import SPECIES, TELLING_PARTS
-from training.photos import Photos
-from training.runs import Run
-from training.sentences.captions import read_captions
-from training.sentences.corpus import Corpus
-from training.sentences.pipeline import sentences_for, settings_for, views_of, with_generator
-from training.sentences.stages import Stages
+from protolens.cli.output import percent, print_table
+from protolens.data.drawn.scene import draw_scene
+from protolens.data.drawn.species import SPECIES, TELLING_PARTS
+from protolens.data.photos import Photos
+from protolens.runtime.model import Model
+from protolens.runtime.parallel import in_order
+from protolens.schemas.reply import Options
+from protolens.schemas.run import Entry
+from protolens.training.runs import Run
+from protolens.training.sentences.captions import read_captions
+from protolens.training.sentences.corpus import Corpus
+from protolens.training.sentences.pipeline import (
+    sentences_for,
+    settings_for,
+    views_of,
+    with_generator,
+)
+from protolens.training.sentences.stages import Stages
 
 # The share of pictures that hide one part: as in the drawn set, and the hard case.
 _HIDDEN_SHARES = {"as drawn": 0.15, "one part hidden": 1.0}

@@ -11,7 +11,7 @@ from pycocoevalcap.cider.cider import Cider as CocoCider
 from pycocoevalcap.meteor.meteor import Meteor
 from scipy import sparse
 
-from training.sentences.consensus import Cider, length_penalty
+from protolens.training.sentences.consensus import Cider, length_penalty
 
 HEADER = ("CIDEr", "METEOR", "class similarity", "class rank", "distinct")
 

@@ -18,9 +18,9 @@ import onnx.utils
 
 from benchmarks.servers import PORT, our_server, started
 from benchmarks.traffic import PHONE, WEB, Rate, closed_loop, photos_at
-from runtime.host import cpu_name, usable_cpus
-from runtime.images import decode
-from runtime.model import Model
+from protolens.runtime.host import cpu_name, usable_cpus
+from protolens.runtime.images import decode
+from protolens.runtime.model import Model
 
 CLIENTS = (1, 16)
 SIZES = {"500 px": (WEB, 64), "12 MP": (PHONE, 4)}

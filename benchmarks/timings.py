@@ -18,11 +18,11 @@ from typing import Any
 import httpx
 from playwright.sync_api import expect, sync_playwright
 
-from benchmarks.accuracy.workshop import measured
+from benchmarks.accuracy.artifacts import measured
 from benchmarks.servers import our_server, started
 from benchmarks.traffic import PHONE, photos_at
-from runtime.host import cpu_name, usable_cpus
-from training.data.drawn import write_drawn_set
+from protolens.data.drawn import write_drawn_set
+from protolens.runtime.host import cpu_name, usable_cpus
 
 _SEED, _TRAIN, _TEST = 2027, 20, 5
 _PHOTO_SIZES = {1: (1275, 956), 10: PHONE}

@@ -14,7 +14,7 @@ import aiohttp
 import numpy as np
 from PIL import Image
 
-from training.data.listing import find_images
+from protolens.data.listing import find_images
 
 WEB, PHONE = (500, 375), (4032, 3024)
 _BOUNDARY = "protolens-benchmark"

@@ -16,20 +16,20 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from audit.report import build_report
-from cli.output import percent, print_table
-from runtime.images import open_upright, resize
-from training.backbone import average_window
-from training.data.listing import list_photos
-from training.data.manifest import build_manifest
-from training.device import mixed_precision
-from training.features import FeatureStore
-from training.figures import class_indices
-from training.pipeline import train
-from training.recipes import load_recipe
-from training.revision.banning import ban
-from training.revision.marks import find_marks
-from training.runs import Run
+from protolens.audit.report import build_report
+from protolens.cli.output import percent, print_table
+from protolens.data.listing import list_photos
+from protolens.data.manifest import build_manifest
+from protolens.runtime.images import open_upright, resize
+from protolens.training.features.backbone import average_window
+from protolens.training.features.store import FeatureStore
+from protolens.training.loop.device import mixed_precision
+from protolens.training.loop.validation import class_indices
+from protolens.training.pipeline import train
+from protolens.training.recipes import load_recipe
+from protolens.training.revision.banning import ban
+from protolens.training.revision.marks import find_marks
+from protolens.training.runs import Run
 
 # In shares of the photo's width and height.
 STAMP = (0.66, 0.80, 0.96, 0.95)

@@ -4,8 +4,8 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from audit.method_names import METHOD_NAMES
-from cli import arguments
+from protolens.audit.method_names import METHOD_NAMES
+from protolens.cli import arguments
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from cli import audit_actions
+    from protolens.cli import audit_actions
 
     getattr(audit_actions, args.action)(args)
 

@@ -5,22 +5,22 @@ from collections import Counter
 
 from pydantic import ValidationError
 
-from audit import attribution, dissection, yardstick
-from audit import dream as dreaming
-from audit import tcav as concepts
-from audit.annotations import Annotations, Keypoints, Masks
-from audit.method_names import METHOD_NAMES
-from audit.sample import Sampler
-from audit.subject import Subject
-from audit.targets import class_target, named_target
-from audit.yardstick.intervals import written
-from audit.yardstick.page import PROTOTYPE_ROWS
-from cli.output import note, print_table, printable
-from runtime.storage import check_free, whole_folder
-from schemas.audit import Settings
-from schemas.errors import UserError, describe
-from training.data.listing import list_photos
-from training.runs import Run
+from protolens.audit import attribution, dissection, metrics
+from protolens.audit import dream as dreaming
+from protolens.audit import tcav as concepts
+from protolens.audit.annotations import Annotations, Keypoints, Masks
+from protolens.audit.method_names import METHOD_NAMES
+from protolens.audit.metrics.intervals import written
+from protolens.audit.metrics.page import PROTOTYPE_ROWS
+from protolens.audit.sample import Sampler
+from protolens.audit.subject import Subject
+from protolens.audit.targets import class_target, named_target
+from protolens.cli.output import note, print_table, printable
+from protolens.data.listing import list_photos
+from protolens.runtime.storage import check_free, whole_folder
+from protolens.schemas.audit import Settings
+from protolens.schemas.errors import UserError, describe
+from protolens.training.runs import Run
 
 _MOST_CLASSES = 20
 
@@ -43,18 +43,18 @@ def attribute(args: Namespace) -> None:
 
 
 def score(args: Namespace) -> None:
-    check_free(args.out, yardstick.RECORD, args.overwrite)
+    check_free(args.out, metrics.RECORD, args.overwrite)
     settings, listing = _settings(args), list_photos(args.measured)
     annotations: Annotations | None = None
     if args.masks:
         annotations = Masks(args.masks, listing.root)
     elif args.keypoints:
         annotations = Keypoints(args.keypoints, listing.root)
-    sizes = yardstick.Sizes(args.photos, args.rechecks, args.classes)
+    sizes = metrics.Sizes(args.photos, args.rechecks, args.classes)
     subject, names = _subject(args), args.method or METHOD_NAMES
-    passes = yardstick.planned_passes(subject, names, sizes, settings.effort)
+    passes = metrics.planned_passes(subject, names, sizes, settings.effort)
     note(f"The methods take up to {passes:,} passes. --effort, --photos and --method cut that.")
-    card = yardstick.write_scores(
+    card = metrics.write_scores(
         subject, listing, annotations, names, sizes, settings, args.out, args.overwrite
     )
     note(*card.notes, *card.refused.values())
@@ -74,7 +74,7 @@ def score(args: Namespace) -> None:
         ("prototypes", "mean (95%)"),
         [(name.replace("_", " "), written(each)) for name, each in found.items() if each],
     )
-    note(f"Wrote {args.out / yardstick.PAGE} and {yardstick.RECORD}.")
+    note(f"Wrote {args.out / metrics.PAGE} and {metrics.RECORD}.")
 
 
 def tcav(args: Namespace) -> None:

@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from cli import arguments
-from cli.output import note
+from protolens.cli import arguments
+from protolens.cli.output import note
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from training.data.drawn import write_drawn_set
+    from protolens.data.drawn import write_drawn_set
 
     write_drawn_set(args.out, args.train, args.test, seed=args.seed, overwrite=args.overwrite)
     note(f"Wrote {args.out}. Its DATA folder is {args.out / 'images'}.")

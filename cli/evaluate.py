@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from cli import arguments
-from cli.output import note, percent, print_table
+from protolens.cli import arguments
+from protolens.cli.output import note, percent, print_table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,9 +14,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from runtime.evaluation import evaluate
-    from runtime.model import Model
-    from training.data.listing import list_photos
+    from protolens.data.listing import list_photos
+    from protolens.runtime.evaluation import evaluate
+    from protolens.runtime.model import Model
 
     listing = list_photos(args.data)
     note(*listing.notes)

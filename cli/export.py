@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from cli import arguments
-from cli.output import note, print_measurements
+from protolens.cli import arguments
+from protolens.cli.output import note, print_measurements
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,8 +15,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from export.bundling import export_run
-    from training.runs import Run
+    from protolens.export.bundling import export_run
+    from protolens.training.runs import Run
 
     trained = Run.open(args.run)
     bundle = export_run(

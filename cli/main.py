@@ -26,7 +26,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name in COMMANDS:
-        module = import_module(f"cli.{name}")
+        module = import_module(f"protolens.cli.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(handler=module.run)
@@ -36,8 +36,8 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: list[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
 
-    import runtime  # noqa: F401  It switches usage reports off before other libraries load.
-    from schemas.errors import UserError
+    import protolens.runtime  # noqa: F401  It switches usage reports off before other libraries load.
+    from protolens.schemas.errors import UserError
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from cli import arguments
-from cli.output import note, printable
+from protolens.cli import arguments
+from protolens.cli.output import note, printable
 
 _EXAMPLES = 5
 
@@ -18,11 +18,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from runtime.storage import check_free
-    from training.device import process_group
-    from training.runs import CURVES, RECORD, Run
-    from training.sentences.captions import read_captions
-    from training.sentences.pipeline import narrate, sentences_for, views_of
+    from protolens.runtime.storage import check_free
+    from protolens.training.loop.device import process_group
+    from protolens.training.runs import CURVES, RECORD, Run
+    from protolens.training.sentences.captions import read_captions
+    from protolens.training.sentences.pipeline import narrate, sentences_for, views_of
 
     check_free(args.out, RECORD, args.overwrite)
     trained = Run.open(args.run)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from schemas.run import RunRecord
-    from schemas.sidecar import Measurement
+    from protolens.schemas.run import RunRecord
+    from protolens.schemas.sidecar import Measurement
 
 
 def note(*lines: str) -> None:

@@ -6,12 +6,12 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cli import arguments
-from cli.output import note, percent, print_table, printable
+from protolens.cli import arguments
+from protolens.cli.output import note, percent, print_table, printable
 
 if TYPE_CHECKING:
-    from runtime.model import Model
-    from schemas.reply import Reply
+    from protolens.runtime.model import Model
+    from protolens.schemas.reply import Reply
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,13 +35,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from cli.rendering import picture_paths
-    from runtime.images import read_file
-    from runtime.model import Model
-    from runtime.parallel import in_order
-    from schemas.errors import ErrorReply, UserError
-    from schemas.reply import Options, Reply
-    from training.data.listing import find_images
+    from protolens.cli.rendering import picture_paths
+    from protolens.data.listing import find_images
+    from protolens.runtime.images import read_file
+    from protolens.runtime.model import Model
+    from protolens.runtime.parallel import in_order
+    from protolens.schemas.errors import ErrorReply, UserError
+    from protolens.schemas.reply import Options, Reply
 
     files = [
         file for path in args.images for file in (find_images(path) if path.is_dir() else [path])
@@ -83,16 +83,16 @@ def run(args: Namespace) -> int:
 
 
 def _draw(reply: Reply, data: bytes, model: Model, path: Path) -> None:
-    from runtime.images import open_upright
-    from runtime.render import PHOTO_SIDE, render
-    from runtime.storage import whole_file
+    from protolens.runtime.images import open_upright
+    from protolens.runtime.render import PHOTO_SIDE, render
+    from protolens.runtime.storage import whole_file
 
     with whole_file(path) as draft:
         draft.write_bytes(render(reply, open_upright(data, PHOTO_SIDE), model.bundle))
 
 
 def _show(file: Path, reply: Reply, in_full: bool) -> None:
-    from runtime.explain.matches import describe
+    from protolens.runtime.explain.matches import describe
 
     unfamiliar = "" if reply.familiar else ", unfamiliar image"
     print(printable(f"{file}: {reply.label} ({percent(reply.probability)}{unfamiliar})"))

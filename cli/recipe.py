@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from cli import arguments
+from protolens.cli import arguments
 
 if TYPE_CHECKING:
-    from schemas.recipe import Recipe
+    from protolens.schemas.recipe import Recipe
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,12 +14,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from training.recipes import to_toml
+    from protolens.training.recipes import to_toml
 
     print(to_toml(recipe_from(args)), end="")
 
 
 def recipe_from(args: Namespace) -> Recipe:
-    from training.recipes import load_recipe
+    from protolens.training.recipes import load_recipe
 
     return load_recipe(args.recipe, args.model, args.height, backbone=args.backbone, seed=args.seed)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from schemas.errors import UserError
+from protolens.schemas.errors import UserError
 
 # Leaves room for a number and the suffix within the 255 bytes of a file name.
 _LONGEST_STEM = 200

@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from cli import arguments
-from cli.output import note
+from protolens.cli import arguments
+from protolens.cli.output import note
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -12,11 +12,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from audit.report import build_report
-    from runtime.storage import check_writable, whole_file
-    from schemas.errors import UserError
-    from training.device import pick_device
-    from training.runs import Run
+    from protolens.audit.report import build_report
+    from protolens.runtime.storage import check_writable, whole_file
+    from protolens.schemas.errors import UserError
+    from protolens.training.loop.device import pick_device
+    from protolens.training.runs import Run
 
     if args.out.is_dir():
         raise UserError(f"{args.out} is a folder. Give --out a file name, such as report.html.")

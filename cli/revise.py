@@ -3,11 +3,11 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING
 
-from cli import arguments
-from cli.output import note, percent, printable
+from protolens.cli import arguments
+from protolens.cli.output import note, percent, printable
 
 if TYPE_CHECKING:
-    from training.revision.banning import Ban
+    from protolens.training.revision.banning import Ban
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -47,11 +47,11 @@ def _naming(argument: str) -> tuple[int, str]:
 
 
 def run(args: Namespace) -> None:
-    from runtime.storage import check_free
-    from schemas.errors import UserError
-    from training.revision.banning import ban
-    from training.revision.naming import check_ids, rename
-    from training.runs import CURVES, RECORD, Run
+    from protolens.runtime.storage import check_free
+    from protolens.schemas.errors import UserError
+    from protolens.training.revision.banning import ban
+    from protolens.training.revision.naming import check_ids, rename
+    from protolens.training.runs import CURVES, RECORD, Run
 
     names, banned = dict(args.name), set(args.ban)
     if not (names or banned or args.ban_mark):

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from cli import arguments
+from protolens.cli import arguments
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,8 +26,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from service.launch import serve
-    from service.settings import Settings, load_settings
+    from protolens.service.launch import serve
+    from protolens.service.settings import Settings, load_settings
 
     flags = {name: value for name, value in vars(args).items() if name in Settings.model_fields}
     serve(load_settings(**flags | {"bundles": args.bundles or None}))

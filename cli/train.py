@@ -5,11 +5,11 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cli import arguments
-from cli.output import note, print_stages
+from protolens.cli import arguments
+from protolens.cli.output import note, print_stages
 
 if TYPE_CHECKING:
-    from training.data.manifest import Manifest
+    from protolens.data.manifest import Manifest
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,11 +19,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from cli.recipe import recipe_from
-    from runtime.storage import check_free
-    from training.device import process_group, rank
-    from training.pipeline import train
-    from training.runs import RECORD
+    from protolens.cli.recipe import recipe_from
+    from protolens.runtime.storage import check_free
+    from protolens.training.loop.device import process_group, rank
+    from protolens.training.pipeline import train
+    from protolens.training.runs import RECORD
 
     recipe = recipe_from(args)
     check_free(args.out, RECORD, args.overwrite)
@@ -36,10 +36,10 @@ def run(args: Namespace) -> None:
 
 
 def read_data(data: Path) -> Manifest:
-    from schemas.run import photos_in
-    from training.data.listing import list_photos
-    from training.data.manifest import build_manifest
-    from training.device import pick_device
+    from protolens.data.listing import list_photos
+    from protolens.data.manifest import build_manifest
+    from protolens.schemas.run import photos_in
+    from protolens.training.loop.device import pick_device
 
     manifest = build_manifest(list_photos(data))
     train, val, test = (len(photos_in(manifest.entries, each)) for each in ("train", "val", "test"))

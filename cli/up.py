@@ -11,8 +11,8 @@ from multiprocessing import active_children, get_context
 from pathlib import Path
 from typing import Any
 
-from cli import arguments
-from cli.output import note, print_measurements, print_stages
+from protolens.cli import arguments
+from protolens.cli.output import note, print_measurements, print_stages
 
 # The demo should start soon, and a full export would double its time.
 _DEMO_EXPORT: dict[str, Any] = {"int8": False, "most_images": 100}
@@ -28,8 +28,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from service.launch import free_address, serve
-    from service.settings import load_settings
+    from protolens.service.launch import free_address, serve
+    from protolens.service.settings import load_settings
 
     settings = load_settings(bundles=[args.out], host=args.host, port=args.port)
     address = free_address(settings.host, settings.port)
@@ -48,7 +48,7 @@ def run(args: Namespace) -> None:
 
 def _build_apart(args: Namespace) -> tuple[list[Path], Path]:
     """In a process of its own, so that torch's memory is gone before serving starts."""
-    from schemas.errors import UserError
+    from protolens.schemas.errors import UserError
 
     with ProcessPoolExecutor(1, get_context("spawn"), _stop_when_terminated) as pool:
         try:
@@ -69,15 +69,15 @@ def _stop_when_terminated() -> None:
 
 def _build(data: Path | None, out: Path, backbone: str | None) -> tuple[list[Path], Path]:
     """The bundles and a photo to try. What an earlier call made from the same photos is reused."""
-    from cli.train import read_data
-    from export.bundling import export_run
-    from training.data.drawn import MARKER, write_drawn_set
-    from training.device import process_group
-    from training.pipeline import train
-    from training.recipes import load_recipe
-    from training.runs import CURVES, Run
-    from training.sentences.captions import read_captions
-    from training.sentences.pipeline import narrate
+    from protolens.cli.train import read_data
+    from protolens.data.drawn import MARKER, write_drawn_set
+    from protolens.export.bundling import export_run
+    from protolens.training.loop.device import process_group
+    from protolens.training.pipeline import train
+    from protolens.training.recipes import load_recipe
+    from protolens.training.runs import CURVES, Run
+    from protolens.training.sentences.captions import read_captions
+    from protolens.training.sentences.pipeline import narrate
 
     captions, effort = None, _DEMO_EXPORT if data is None else {}
     if data is None:

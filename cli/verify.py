@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from cli import arguments
-from cli.output import print_measurements
+from protolens.cli import arguments
+from protolens.cli.output import print_measurements
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -12,8 +12,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from export.verification import verify
-    from runtime.bundle import Bundle
-    from training.data.listing import list_photos
+    from protolens.data.listing import list_photos
+    from protolens.export.verification import verify
+    from protolens.runtime.bundle import Bundle
 
     print_measurements(verify(Bundle.open(args.bundle), list_photos(args.data)).sidecar.accuracy)

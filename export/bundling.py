@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from export.graph import write_graph
-from export.narrator import write_narrator
-from export.parity import PARITY_IMAGES, check_against_torch, check_sources
-from export.pictures import probe_images, write_patches
-from export.precision import MOST_IMAGES, Sample, measure, run_all
-from runtime.bundle import (
+from protolens.data.photos import Photos
+from protolens.export.graph import write_graph
+from protolens.export.narrator import write_narrator
+from protolens.export.parity import PARITY_IMAGES, check_against_torch, check_sources
+from protolens.export.pictures import probe_images, write_patches
+from protolens.export.precision import MOST_IMAGES, Sample, measure, run_all
+from protolens.runtime.bundle import (
     GRAPH,
     INT8_GRAPH,
     PROBES,
@@ -22,17 +23,16 @@ from runtime.bundle import (
     content_version,
     fingerprint,
 )
-from runtime.calibration import calibrate
-from runtime.engines.choice import cpu_settings
-from runtime.engines.onnx_runtime import OnnxRuntimeEngine
-from runtime.parallel import in_order
-from runtime.probes import write_probes
-from runtime.storage import file_hash, whole_folder
-from schemas.errors import UserError
-from schemas.run import Entry, RunRecord
-from schemas.sidecar import NAME_PATTERN, Preprocessing, Sidecar
-from training.photos import Photos
-from training.runs import Run
+from protolens.runtime.calibration import calibrate
+from protolens.runtime.engines.choice import cpu_settings
+from protolens.runtime.engines.onnx_runtime import OnnxRuntimeEngine
+from protolens.runtime.parallel import in_order
+from protolens.runtime.probes import write_probes
+from protolens.runtime.storage import file_hash, whole_folder
+from protolens.schemas.errors import UserError
+from protolens.schemas.run import Entry, RunRecord
+from protolens.schemas.sidecar import NAME_PATTERN, Preprocessing, Sidecar
+from protolens.training.runs import Run
 
 _SOURCES_CHECKED = 48
 
@@ -82,7 +82,7 @@ def export_run(
         if pictures:
             write_patches(record, photos, draft)
         if int8 and ("openvino", "int8") in cpu_settings():
-            from export.quantise import CALIBRATION_IMAGES, write_int8
+            from protolens.export.quantise import CALIBRATION_IMAGES, write_int8
 
             write_int8(draft / GRAPH, draft / INT8_GRAPH, load(training[-CALIBRATION_IMAGES:]))
 

@@ -10,9 +10,9 @@ import torch
 from onnxscript import optimizer
 from torch import Tensor, nn
 
-from schemas.errors import UserError
-from training.backbone import average_window
-from training.network import Network
+from protolens.schemas.errors import UserError
+from protolens.training.features.backbone import average_window
+from protolens.training.models.network import Network
 
 OPSET = 20
 

@@ -7,19 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from export.graph import OPSET, save_without_notes
-from runtime.engines import Engine
-from runtime.images import Pixels
-from runtime.matched import MatchedCells
-from runtime.sentences import LOOK_GRAPH, SEEN, STEP_GRAPH, WORDS, Narrator
-from schemas.errors import UserError
-from schemas.narrator import END, LONGEST_SENTENCE, Wording
-from schemas.reasoning import Grid
-from training.backbone import average_window
-from training.runs import Run
-from training.sentences.detectors import regions
-from training.sentences.generator import Generator
-from training.sentences.views import matched_patches
+from protolens.export.graph import OPSET, save_without_notes
+from protolens.runtime.engines import Engine
+from protolens.runtime.evidence_cells import EvidenceCells
+from protolens.runtime.images import Pixels
+from protolens.runtime.sentences import LOOK_GRAPH, SEEN, STEP_GRAPH, WORDS, Narrator
+from protolens.schemas.errors import UserError
+from protolens.schemas.narrator import END, LONGEST_SENTENCE, Wording
+from protolens.schemas.reasoning import Grid
+from protolens.training.features.backbone import average_window
+from protolens.training.runs import Run
+from protolens.training.sentences.detectors import regions
+from protolens.training.sentences.generator import Generator
+from protolens.training.sentences.views import matched_patches
 
 _CHECKED_IMAGES = 16
 _TIE = 1e-3
@@ -60,7 +60,7 @@ def write_narrator(run: Run, engine: Engine, pixels: list[Pixels], folder: Path)
     if run.narrator is None or run.record.narrator is None:
         return
     generator, look = run.narrator, _Look(run.narrator, run.record.grid).eval()
-    matched, images = MatchedCells(run.record), []
+    matched, images = EvidenceCells(run.record), []
     for image in pixels[:_CHECKED_IMAGES]:
         batch = engine.run(image[None], ["features"])
         outputs = {name: values[0] for name, values in batch.items()}

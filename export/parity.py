@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
-from runtime.engines import Engine, Outputs
-from runtime.images import Pixels
-from schemas.errors import UserError
-from schemas.reasoning import Tree
-from training.addons import unit
-from training.runs import Run
+from protolens.runtime.engines import Engine, Outputs
+from protolens.runtime.images import Pixels
+from protolens.schemas.errors import UserError
+from protolens.schemas.reasoning import Tree
+from protolens.training.models.addons import unit
+from protolens.training.runs import Run
 
 PARITY_IMAGES = 32
 _LEAST_SOURCE_COSINE = 0.99

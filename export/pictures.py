@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from runtime.boxes import cell_box
-from runtime.bundle import patch_file
-from runtime.images import Pixels, open_upright, resize
-from runtime.parallel import in_order
-from schemas.reasoning import Prototype
-from schemas.run import RunRecord
-from training.data.drawn.scene import draw_scene
-from training.photos import Photos
+from protolens.data.drawn.scene import draw_scene
+from protolens.data.photos import Photos
+from protolens.runtime.boxes import cell_box
+from protolens.runtime.bundle import patch_file
+from protolens.runtime.images import Pixels, open_upright, resize
+from protolens.runtime.parallel import in_order
+from protolens.schemas.reasoning import Prototype
+from protolens.schemas.run import RunRecord
 
 _PATCH_SIDE = 128
 _PROBES = 2

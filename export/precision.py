@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runtime.bundle import INT8_GRAPH, Bundle
-from runtime.engines import Engine, Outputs
-from runtime.engines.choice import cpu_settings, open_engine
-from runtime.explain import Explainer
-from runtime.host import cpu_name, usable_cpus
-from runtime.images import Pixels
-from runtime.parallel import in_order
-from runtime.probes import check_probes
-from schemas.errors import UserError
-from schemas.reasoning import Reasoning
-from schemas.reply import ConceptsExplanation, ModelRef, Options
-from schemas.sidecar import Agreement, Measurement, Sidecar
+from protolens.runtime.bundle import INT8_GRAPH, Bundle
+from protolens.runtime.engines import Engine, Outputs
+from protolens.runtime.engines.choice import cpu_settings, open_engine
+from protolens.runtime.explain import Explainer
+from protolens.runtime.host import cpu_name, usable_cpus
+from protolens.runtime.images import Pixels
+from protolens.runtime.parallel import in_order
+from protolens.runtime.probes import check_probes
+from protolens.schemas.errors import UserError
+from protolens.schemas.reasoning import Reasoning
+from protolens.schemas.reply import ConceptsExplanation, ModelRef, Options
+from protolens.schemas.sidecar import Agreement, Measurement, Sidecar
 
 MOST_IMAGES = 1000
 _LABELS_KEPT, _BOXES_KEPT, _CONFIDENT = 0.98, 0.9, 0.9

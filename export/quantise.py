@@ -10,10 +10,10 @@ import torch
 from onnx import helper, numpy_helper
 from onnxruntime import quantization
 
-from export.rounding import InputStatistics, RoundedLayer, round_layer
-from runtime.engines import BACKBONE_OUTPUTS
-from runtime.images import Pixels
-from runtime.parallel import in_order
+from protolens.export.rounding import InputStatistics, RoundedLayer, round_layer
+from protolens.runtime.engines import BACKBONE_OUTPUTS
+from protolens.runtime.images import Pixels
+from protolens.runtime.parallel import in_order
 
 CALIBRATION_IMAGES = 64
 

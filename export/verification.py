@@ -4,13 +4,13 @@ import hashlib
 import random
 from dataclasses import replace
 
-from export.precision import MOST_IMAGES, Sample, measure, run_all
-from runtime.bundle import Bundle, fingerprint
-from runtime.engines.choice import open_engine
-from runtime.images import Pixels, decode, read_file
-from runtime.parallel import in_order
-from schemas.errors import UserError
-from training.data.listing import Listed, Listing
+from protolens.data.listing import Listed, Listing
+from protolens.export.precision import MOST_IMAGES, Sample, measure, run_all
+from protolens.runtime.bundle import Bundle, fingerprint
+from protolens.runtime.engines.choice import open_engine
+from protolens.runtime.images import Pixels, decode, read_file
+from protolens.runtime.parallel import in_order
+from protolens.schemas.errors import UserError
 
 # With fewer, one changed label is already more than the 2% that a precision may change.
 _LEAST_IMAGES = 50

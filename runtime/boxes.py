@@ -1,6 +1,6 @@
 """The one rule that turns a cell into a box."""
 
-from schemas.reasoning import Box, Grid
+from protolens.schemas.reasoning import Box, Grid
 
 
 def cell_box(cell: int, grid: Grid, width: int, height: int) -> Box:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from runtime.storage import file_hash, whole_file
-from schemas.base import read_versioned
-from schemas.errors import UserError
-from schemas.sidecar import BUNDLE_FORMAT, Precision, Sidecar
+from protolens.runtime.storage import file_hash, whole_file
+from protolens.schemas.base import read_versioned
+from protolens.schemas.errors import UserError
+from protolens.schemas.sidecar import BUNDLE_FORMAT, Precision, Sidecar
 
 SIDECAR = "model.json"
 GRAPH = "model.onnx"

@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 from numpy.typing import NDArray
 
-from runtime.engines import Outputs
-from schemas.reasoning import Reasoning, Tree
-from schemas.sidecar import Calibration
+from protolens.runtime.engines import Outputs
+from protolens.schemas.reasoning import Reasoning, Tree
+from protolens.schemas.sidecar import Calibration
 
 Floats = NDArray[np.floating]
 
@@ -39,13 +39,13 @@ def calibrate(model: Reasoning, outputs: Outputs, truth: NDArray[np.integer]) ->
     if isinstance(model.decision, Tree):
         margins = _path_margins(model, model.decision, outputs)
         scale, offset = min(
-            itertools.product(np.geomspace(1, 1000, 60), np.linspace(0, 5, 21)),
+            itertools.product(np.geomspace(1, 1000, 60).tolist(), np.linspace(0, 5, 21).tolist()),
             key=lambda pair: loss(step_probabilities(margins, *pair).prod(1)),
         )
     else:
         scores, offset = outputs["scores"], 0.0
         scale = min(
-            np.geomspace(0.02, 50, 200),
+            np.geomspace(0.02, 50, 200).tolist(),
             key=lambda value: loss(class_probabilities(scores, value).max(1)),
         )
     return Calibration(

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from runtime.bundle import fingerprint
-from runtime.images import read_file
-from runtime.model import Model
-from runtime.parallel import in_order
-from runtime.scoring import score
-from schemas.errors import UserError
-from schemas.evaluation import Evaluation
-from schemas.reply import ModelRef, Options
+from protolens.runtime.bundle import fingerprint
+from protolens.runtime.images import read_file
+from protolens.runtime.model import Model
+from protolens.runtime.parallel import in_order
+from protolens.runtime.scoring import score
+from protolens.schemas.errors import UserError
+from protolens.schemas.evaluation import Evaluation
+from protolens.schemas.reply import ModelRef, Options
 
 _TRAINED_ON = "trained on, or a copy"
 

@@ -13,8 +13,8 @@ import pillow_heif
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from runtime.colour import to_srgb
-from schemas.errors import (
+from protolens.runtime.colour import to_srgb
+from protolens.schemas.errors import (
     DamagedImageError,
     EmptyImageError,
     NotAnImageError,

@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from runtime.bundle import Bundle
-from runtime.engines import Outputs
-from runtime.engines.batching import Batcher
-from runtime.engines.choice import choose_engine
-from runtime.explain import Explainer
-from runtime.host import usable_cpus
-from runtime.images import Photo, Source, decode
-from runtime.sentences import Narrator, has_narrator
-from schemas.reply import ModelDetail, ModelInfo, ModelRef, Options, Reply
-from schemas.sidecar import EngineName, Precision
+from protolens.runtime.bundle import Bundle
+from protolens.runtime.engines import Outputs
+from protolens.runtime.engines.batching import Batcher
+from protolens.runtime.engines.choice import choose_engine
+from protolens.runtime.explain import Explainer
+from protolens.runtime.host import usable_cpus
+from protolens.runtime.images import Photo, Source, decode
+from protolens.runtime.sentences import Narrator, has_narrator
+from protolens.schemas.reply import ModelDetail, ModelInfo, ModelRef, Options, Reply
+from protolens.schemas.sidecar import EngineName, Precision
 
 DEFAULT_OPTIONS = Options()
 

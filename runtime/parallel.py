@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from tqdm import tqdm
 
-from runtime.host import usable_cpus
+from protolens.runtime.host import usable_cpus
 
 
 def progress[Item](

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from runtime.bundle import PROBES, Bundle
-from runtime.engines import Engine
-from runtime.images import Pixels
-from schemas.errors import UserError
+from protolens.runtime.bundle import PROBES, Bundle
+from protolens.runtime.engines import Engine
+from protolens.runtime.images import Pixels
+from protolens.schemas.errors import UserError
 
 _COMPARED = ("pooled", "similarities")
 # Largest relative error of an output, well above the rounding of a sound engine.

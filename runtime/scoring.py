@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from runtime.calibration import Floats
-from schemas.evaluation import ClassFigures, Confusion, Figures
+from protolens.runtime.calibration import Floats
+from protolens.schemas.evaluation import ClassFigures, Confusion, Figures
 
 _CONFUSIONS = 10
 

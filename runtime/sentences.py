@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from runtime.engines import Outputs
-from runtime.matched import MatchedCells
-from runtime.phrasing import frame, readable_names
-from schemas.narrator import END, LONGEST_SENTENCE, Wording
-from schemas.reasoning import Reasoning
+from protolens.runtime.engines import Outputs
+from protolens.runtime.evidence_cells import EvidenceCells
+from protolens.runtime.phrasing import frame, readable_names
+from protolens.schemas.narrator import END, LONGEST_SENTENCE, Wording
+from protolens.schemas.reasoning import Reasoning
 
 LOOK_GRAPH = "narrator/look.onnx"
 STEP_GRAPH = "narrator/step.onnx"
@@ -29,7 +29,7 @@ class Narrator:
     def __init__(self, folder: Path, model: Reasoning) -> None:
         self._look, self._step = _session(folder / LOOK_GRAPH), _session(folder / STEP_GRAPH)
         self._words = Wording.model_validate_json((folder / WORDS).read_bytes()).words
-        self._names, self._matched = readable_names(model.labels), MatchedCells(model)
+        self._names, self._matched = readable_names(model.labels), EvidenceCells(model)
         shapes = {each.name: each.shape for each in self._step.get_inputs()}
         self._start = {
             "state": np.zeros(shapes["state"], np.float32),

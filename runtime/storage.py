@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from schemas.errors import UserError
+from protolens.schemas.errors import UserError
 
 
 def file_hash(path: Path) -> str:

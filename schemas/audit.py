@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from schemas.base import Record
+from protolens.schemas.base import Record
 
 
 class Settings(Record):

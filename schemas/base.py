@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from schemas.errors import UserError, describe
+from protolens.schemas.errors import UserError, describe
 
 
 class Record(BaseModel):

@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel, Field
 
-from schemas.reply import ModelRef
-from schemas.sidecar import EngineName, Precision
+from protolens.schemas.reply import ModelRef
+from protolens.schemas.sidecar import EngineName, Precision
 
 
 class ClassFigures(BaseModel):

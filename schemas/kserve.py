@@ -2,8 +2,8 @@
 
 from pydantic import Base64Bytes, BaseModel, Field
 
-from schemas.errors import ErrorReply
-from schemas.reply import Alternative, Reply
+from protolens.schemas.errors import ErrorReply
+from protolens.schemas.reply import Alternative, Reply
 
 
 class Instance(BaseModel):

@@ -2,7 +2,7 @@
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from schemas.base import Record
+from protolens.schemas.base import Record
 
 # The token that comes before the first word, after the last, and as padding.
 END = 0

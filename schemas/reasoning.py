@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from schemas.base import Record
+from protolens.schemas.base import Record
 
 Kind = Literal["tesnet", "prototree"]
 Similarity = Literal["cosine", "projection", "distance"]

@@ -11,8 +11,8 @@ from pydantic import (
     model_validator,
 )
 
-from schemas.base import Record
-from schemas.reasoning import Kind, Similarity
+from protolens.schemas.base import Record
+from protolens.schemas.reasoning import Kind, Similarity
 
 Share = Annotated[float, Field(ge=0, le=1)]
 

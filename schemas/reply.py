@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from schemas.base import Record
-from schemas.errors import ErrorReply
-from schemas.reasoning import Box, Concepts, Grid, Kind, Prototype, Tree
-from schemas.sidecar import EngineName, Measurement, Precision
+from protolens.schemas.base import Record
+from protolens.schemas.errors import ErrorReply
+from protolens.schemas.reasoning import Box, Concepts, Grid, Kind, Prototype, Tree
+from protolens.schemas.sidecar import EngineName, Measurement, Precision
 
 HeatMap = list[list[float]]
 

@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from schemas.base import Record
-from schemas.narrator import NarratorRecord
-from schemas.reasoning import Prototype, Reasoning
-from schemas.recipe import Recipe
-from schemas.sidecar import Split
+from protolens.schemas.base import Record
+from protolens.schemas.narrator import NarratorRecord
+from protolens.schemas.reasoning import Prototype, Reasoning
+from protolens.schemas.recipe import Recipe
+from protolens.schemas.sidecar import Split
 
 RUN_FORMAT = 1
 

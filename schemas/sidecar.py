@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from schemas.base import Record
-from schemas.reasoning import Reasoning
+from protolens.schemas.base import Record
+from protolens.schemas.reasoning import Reasoning
 
 BUNDLE_FORMAT = 1
 # Letters of any script, digits and a few marks: safe in a URL path, a header and a metric label.

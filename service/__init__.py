@@ -1,3 +1,3 @@
 """The BentoML service. It never imports torch."""
 
-import runtime  # noqa: F401  It switches usage reports off before BentoML loads.
+import protolens.runtime  # noqa: F401  It switches usage reports off before BentoML loads.

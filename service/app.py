@@ -3,9 +3,9 @@
 from fastapi import FastAPI, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from service import failures, metrics
-from service.gate import Gate
-from service.routes import kserve, models, page, pictures, predict
+from protolens.service import failures, metrics
+from protolens.service.gate import Gate
+from protolens.service.routes import kserve, models, page, pictures, predict
 
 app = FastAPI(
     title="Protolens",

@@ -13,12 +13,12 @@ from typing import Any, NoReturn
 
 import bentoml
 
-from runtime.bundle import SIDECAR
-from schemas.errors import UserError
-from service.app import app
-from service.logs import use_json_logs
-from service.settings import PREFIX, load_settings, worker_count
-from service.workload import Workload
+from protolens.runtime.bundle import SIDECAR
+from protolens.schemas.errors import UserError
+from protolens.service.app import app
+from protolens.service.logs import use_json_logs
+from protolens.service.settings import PREFIX, load_settings, worker_count
+from protolens.service.workload import Workload
 
 logger = logging.getLogger("protolens")
 
@@ -94,7 +94,7 @@ class Protolens:
     def _load(self) -> Workload:
         if not _traces_wanted():
             return Workload(load_settings())
-        from service.tracing import TracedWorkload, start_tracing
+        from protolens.service.tracing import TracedWorkload, start_tracing
 
         self._at_shutdown.callback(start_tracing())
         return TracedWorkload(load_settings())

@@ -9,12 +9,12 @@ from pydantic import BaseModel
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from runtime.images import Source
-from runtime.model import Model
-from schemas.errors import ErrorReply, UserError
-from schemas.reply import Options, Reply
-from service import metrics
-from service.workload import Workload
+from protolens.runtime.images import Source
+from protolens.runtime.model import Model
+from protolens.schemas.errors import ErrorReply, UserError
+from protolens.schemas.reply import Options, Reply
+from protolens.service import metrics
+from protolens.service.workload import Workload
 
 
 def json_response(body: BaseModel, status: int = 200) -> Response:

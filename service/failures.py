@@ -9,9 +9,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from schemas.errors import ErrorDetail, ErrorReply, UserError, describe
-from service import metrics
-from service.calls import json_response
+from protolens.schemas.errors import ErrorDetail, ErrorReply, UserError, describe
+from protolens.service import metrics
+from protolens.service.calls import json_response
 
 _CLIENT_LEFT = 499
 _HEADERS = {429: {"Retry-After": "1"}, 401: {"WWW-Authenticate": "Bearer"}}

@@ -10,10 +10,10 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from schemas.errors import UnauthorizedError
-from service import metrics
-from service.failures import refuse
-from service.settings import Settings
+from protolens.schemas.errors import UnauthorizedError
+from protolens.service import metrics
+from protolens.service.failures import refuse
+from protolens.service.settings import Settings
 
 logger = logging.getLogger("protolens.access")
 

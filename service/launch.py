@@ -5,9 +5,9 @@ import socket
 import tempfile
 from pathlib import Path
 
-from runtime.bundle import check_is_bundle
-from schemas.errors import UserError
-from service.settings import Settings
+from protolens.runtime.bundle import check_is_bundle
+from protolens.schemas.errors import UserError
+from protolens.service.settings import Settings
 
 
 def free_address(host: str, port: int) -> str:
@@ -37,11 +37,11 @@ def serve(settings: Settings) -> None:
 
         import bentoml
 
-        from service.bento import FAILURE_FILE
+        from protolens.service.bento import FAILURE_FILE
 
         os.environ[FAILURE_FILE] = str(failure)
         bentoml.serve(
-            "service.bento:Protolens",
+            "protolens.service.bento:Protolens",
             working_dir=home,
             host=address,
             port=settings.port,

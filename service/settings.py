@@ -9,10 +9,10 @@ from typing import Annotated, Any
 
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 
-from runtime.host import usable_cpus
-from schemas.base import Record
-from schemas.errors import UserError, describe
-from schemas.sidecar import EngineName, Precision
+from protolens.runtime.host import usable_cpus
+from protolens.schemas.base import Record
+from protolens.schemas.errors import UserError, describe
+from protolens.schemas.sidecar import EngineName, Precision
 
 PREFIX = "PROTOLENS_"
 _READ_BY_TRAINING = {"cache", "cache_gb"}

@@ -18,9 +18,9 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
-from service.metrics import StageHistogram
-from service.settings import Settings
-from service.workload import Workload
+from protolens.service.metrics import StageHistogram
+from protolens.service.settings import Settings
+from protolens.service.workload import Workload
 
 logger = logging.getLogger("protolens")
 

@@ -12,8 +12,8 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from runtime.images import MAX_BYTES
-from schemas.errors import OverloadedError, SlowUploadError, TooLargeError, UserError
+from protolens.runtime.images import MAX_BYTES
+from protolens.schemas.errors import OverloadedError, SlowUploadError, TooLargeError, UserError
 
 MAX_BATCH = 64
 MAX_BATCH_BYTES = 512 * 2**20

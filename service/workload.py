@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from runtime.images import MAX_PIXELS, Encoded, Source
-from runtime.model import Model
-from schemas.errors import NotFoundError, OverloadedError, UserError
-from schemas.reply import Options, Reply
-from service import metrics
-from service.settings import Settings
+from protolens.runtime.images import MAX_PIXELS, Encoded, Source
+from protolens.runtime.model import Model
+from protolens.schemas.errors import NotFoundError, OverloadedError, UserError
+from protolens.schemas.reply import Options, Reply
+from protolens.service import metrics
+from protolens.service.settings import Settings
 
 # About half a second of work with the default backbone, and room for a burst on one core.
 _QUEUE_PER_THREAD, _QUEUE_SPARE = 16, 8

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from export.bundling import export_run
-from runtime.engines.choice import has_gpu
-from runtime.model import Model
+from protolens.data.drawn import write_drawn_set
+from protolens.export.bundling import export_run
+from protolens.runtime.engines.choice import has_gpu
+from protolens.runtime.model import Model
+from protolens.training.runs import Run
 from tests.support import KINDS, serving, tiny_recipe, train_tiny
-from training.data.drawn import write_drawn_set
-from training.runs import Run
 
 settings.register_profile(
     "seeded",

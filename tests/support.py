@@ -11,11 +11,11 @@ from pathlib import Path
 
 import httpx
 
-from schemas.recipe import Recipe
-from training.data.listing import list_photos
-from training.data.manifest import build_manifest
-from training.pipeline import train
-from training.recipes import load_recipe
+from protolens.data.listing import list_photos
+from protolens.data.manifest import build_manifest
+from protolens.schemas.recipe import Recipe
+from protolens.training.pipeline import train
+from protolens.training.recipes import load_recipe
 
 KINDS = ("tesnet", "prototree")
 COMMAND = str(Path(sys.executable).with_name("protolens"))

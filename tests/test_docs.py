@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from cli.main import build_parser, main
-from schemas.reply import Reply
+from protolens.cli.main import build_parser, main
+from protolens.schemas.reply import Reply
+from protolens.training.recipes import to_toml
 from tests.support import tiny_recipe
-from training.recipes import to_toml
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
-from runtime.boxes import cell_box
-from runtime.images import decode
-from runtime.model import Model
-from schemas.reasoning import Grid
-from schemas.reply import Options
-from training.data.drawn.scene import draw_scene
-from training.runs import Run
+from protolens.data.drawn.scene import draw_scene
+from protolens.runtime.boxes import cell_box
+from protolens.runtime.images import decode
+from protolens.runtime.model import Model
+from protolens.schemas.reasoning import Grid
+from protolens.schemas.reply import Options
+from protolens.training.runs import Run
 
 EVERYTHING = Options(alternatives=100, heatmaps=True)
 

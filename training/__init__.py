@@ -2,7 +2,7 @@
 
 import os
 
-import runtime  # noqa: F401  It switches usage reports off before other libraries load.
+import protolens.runtime  # noqa: F401  It switches usage reports off before other libraries load.
 
 # torch's threads spin while they wait, which makes training five times slower on shared cores.
 os.environ.setdefault("GOMP_SPINCOUNT", "5000")

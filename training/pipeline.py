@@ -7,32 +7,32 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from schemas.errors import UserError
-from schemas.recipe import Recipe
-from schemas.run import Entry, RunRecord, photos_in
-from training.addons import unit
-from training.backbone import Backbone
-from training.cache import cache_folder
-from training.data.manifest import Manifest
-from training.device import pick_device, rank, wait_for_ranks, world_size
-from training.features import FeatureStore
-from training.feeds import Feed, epoch_size
-from training.feeds.augmented import AugmentedFeed
-from training.feeds.cached import CachedFeed
-from training.figures import Validation, class_indices, similarities_of
-from training.fitting import Fitter, Objective
-from training.network import Network
-from training.photos import Photos
-from training.projection import describe_patches, project
-from training.prototree import hierarchy as hierarchies
-from training.prototree.head import TreeHead
-from training.prototree.pruning import prune
-from training.recipes import check_fits
-from training.runs import CURVES, Run
-from training.start import new_head, start_from_survey
-from training.survey import survey
-from training.tesnet.head import TesNetHead
-from training.tesnet.last_layer import LastLayerObjective, SimilarityFeed
+from protolens.data.manifest import Manifest
+from protolens.data.photos import Photos
+from protolens.schemas.errors import UserError
+from protolens.schemas.recipe import Recipe
+from protolens.schemas.run import Entry, RunRecord, photos_in
+from protolens.training.features.backbone import Backbone
+from protolens.training.features.cache import cache_folder
+from protolens.training.features.statistics import gather_statistics
+from protolens.training.features.store import FeatureStore
+from protolens.training.loop.batches import Batches, epoch_size
+from protolens.training.loop.batches.augmented import AugmentedBatches
+from protolens.training.loop.batches.cached import CachedBatches
+from protolens.training.loop.device import pick_device, rank, wait_for_ranks, world_size
+from protolens.training.loop.fitting import Fitter, Objective
+from protolens.training.loop.validation import Validation, class_indices, similarities_of
+from protolens.training.models.addons import unit
+from protolens.training.models.initialisation import initialise_from_statistics, new_head
+from protolens.training.models.network import Network
+from protolens.training.models.projection import describe_patches, project
+from protolens.training.models.prototree import hierarchy as hierarchies
+from protolens.training.models.prototree.head import TreeHead
+from protolens.training.models.prototree.pruning import prune
+from protolens.training.models.tesnet.head import TesNetHead
+from protolens.training.models.tesnet.last_layer import LastLayerObjective, SimilarityBatches
+from protolens.training.recipes import check_fits
+from protolens.training.runs import CURVES, Run
 
 # Photos that get a second, noisy view: one in ten, within these bounds.
 _NOISY_VIEWS = 32, 400
@@ -71,50 +71,52 @@ class Training:
         self.entries = photos_in(manifest.entries, "train")
         self.classes = class_indices(self.entries, self.labels)
         self.views: Tensor | None = None
-        self.feed: Feed
+        self.batches: Batches
         if recipe.frozen:
             self.read_features()
-            self.feed = CachedFeed(recipe, self.classes, self.store, self.entries, self.survey)
+            self.batches = CachedBatches(
+                recipe, self.classes, self.store, self.entries, self.statistics
+            )
             self.views = self._noisy_views() if recipe.invariance else None
         else:
-            self.feed = AugmentedFeed(recipe, self.classes, self.photos, self.entries)
+            self.batches = AugmentedBatches(recipe, self.classes, self.photos, self.entries)
 
     def read_features(self) -> None:
         """With the backbone as it is now, which from here on stays frozen."""
         held_out = photos_in(self.manifest.entries, "val")
         self.store = FeatureStore(self.backbone, self.photos)
         self.store.fill(self.entries + held_out)
-        self.survey = survey(self.store, self.entries, self.classes)
+        self.statistics = gather_statistics(self.store, self.entries, self.classes)
         self.validation = Validation(self.store, held_out, self.labels)
 
     def from_scratch(self) -> Run:
         recipe, hierarchy = self.recipe, None
         self.fitter.seed("head")
         if recipe.tree and recipe.tree.height is None:
-            hierarchy = hierarchies.grow(self.survey, recipe.tree.clusters_per_class)
+            hierarchy = hierarchies.grow(self.statistics, recipe.tree.clusters_per_class)
         head = new_head(recipe, self.backbone.channels, len(self.labels), hierarchy)
         if recipe.frozen:
             jitter = None if self.views is None else self.views[1] - self.views[0]
-            start_from_survey(
-                head, recipe, self.survey, jitter, hierarchy, epoch_size(recipe, self.classes)
+            initialise_from_statistics(
+                head, recipe, self.statistics, jitter, hierarchy, epoch_size(recipe, self.classes)
             )
         network = Network(self.backbone, head, len(self.labels)).to(self.backbone.mean.device)
         for number, stage in enumerate(recipe.stages, 1):
-            self.fitter.fit(f"stage {number}", stage, self._objective(network), self.feed)
+            self.fitter.fit(f"stage {number}", stage, self._objective(network), self.batches)
         if not recipe.frozen:
             self.read_features()
-        network.requires_grad_(False).class_centres.copy_(unit(self.survey.pooled_means))
+        network.requires_grad_(False).class_centres.copy_(unit(self.statistics.pooled_means))
 
         self.validation.measure("trained" if recipe.tesnet else "soft", head)
         if isinstance(head, TreeHead):
             kept = prune(head)
             self.validation.measure("pruned", head)
             if hierarchy is not None:
-                hierarchies.encode_tree(head, kept, hierarchy, self.survey)
+                hierarchies.encode_tree(head, kept, hierarchy, self.statistics)
         patches = project(head, recipe, self.store, self.entries, self.labels)
         head.settle()
         if isinstance(head, TreeHead) and hierarchy is not None:
-            hierarchies.centre_thresholds(head, self.survey)
+            hierarchies.centre_thresholds(head, self.statistics)
         self.refit(network)
         prototypes = describe_patches(dict(sorted(patches.items())), self.store)
         record = RunRecord(
@@ -128,7 +130,7 @@ class Training:
             data=str(self.manifest.root.resolve()),
             manifest=self.manifest.entries,
             stages=self.validation.stages,
-            probe_accuracy=self.validation.probe_accuracy(self.survey.probe),
+            probe_accuracy=self.validation.probe_accuracy(self.statistics.probe),
             never_predicted=self.validation.never_predicted(head, self.entries),
         )
         return Run(record, network)
@@ -137,7 +139,7 @@ class Training:
         """All that follows projection: anchoring, then the last layer or the hard rules."""
         head = network.head
         head.anchored = True
-        self.fitter.fit("anchoring", self.recipe.anchoring, self._objective(network), self.feed)
+        self.fitter.fit("anchoring", self.recipe.anchoring, self._objective(network), self.batches)
         head.settle()
         self.validation.measure("projected", head)
         if isinstance(head, TreeHead):
@@ -145,9 +147,11 @@ class Training:
         elif isinstance(head, TesNetHead):
             sample = self._spread(_LAST_LAYER_PHOTOS)
             similarities = similarities_of(head, self.store, sample).cpu()
-            feed = SimilarityFeed(self.recipe, class_indices(sample, self.labels), similarities)
+            batches = SimilarityBatches(
+                self.recipe, class_indices(sample, self.labels), similarities
+            )
             self.fitter.fit(
-                "last layer", head.settings.last_layer, LastLayerObjective(network), feed
+                "last layer", head.settings.last_layer, LastLayerObjective(network), batches
             )
             self.validation.measure("last layer", head)
 

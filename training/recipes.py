@@ -8,9 +8,9 @@ from typing import Any
 import tomli_w
 from pydantic import ValidationError
 
-from schemas.errors import UserError, describe
-from schemas.reasoning import Kind
-from schemas.recipe import Recipe, Stage, TesNetSettings, TreeSettings
+from protolens.schemas.errors import UserError, describe
+from protolens.schemas.reasoning import Kind
+from protolens.schemas.recipe import Recipe, Stage, TesNetSettings, TreeSettings
 
 _FAST: dict[str, Any] = {
     "backbone": "vit_small_patch14_reg4_dinov2.lvd142m",

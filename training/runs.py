@@ -9,17 +9,17 @@ import safetensors.torch
 from safetensors import SafetensorError
 from torch import nn
 
-from runtime.storage import whole_folder
-from schemas.base import read_versioned
-from schemas.errors import UserError
-from schemas.run import RUN_FORMAT, RunRecord
-from training.backbone import Backbone
-from training.head import Head
-from training.network import Network
-from training.photos import Photos
-from training.prototree.head import TreeHead
-from training.sentences.generator import Generator
-from training.tesnet.head import TesNetHead
+from protolens.data.photos import Photos
+from protolens.runtime.storage import whole_folder
+from protolens.schemas.base import read_versioned
+from protolens.schemas.errors import UserError
+from protolens.schemas.run import RUN_FORMAT, RunRecord
+from protolens.training.features.backbone import Backbone
+from protolens.training.models.head import Head
+from protolens.training.models.network import Network
+from protolens.training.models.prototree.head import TreeHead
+from protolens.training.models.tesnet.head import TesNetHead
+from protolens.training.sentences.generator import Generator
 
 RECORD = "run.json"
 WEIGHTS = "weights.safetensors"

@@ -4,8 +4,8 @@ import warnings
 
 from torch import nn
 
-from audit.method_names import METHOD_NAMES
-from audit.methods import (
+from protolens.audit.method_names import METHOD_NAMES
+from protolens.audit.methods import (
     anchors,
     fgvis,
     gradients,
@@ -15,10 +15,10 @@ from audit.methods import (
     references,
     relevance,
 )
-from audit.methods.base import Attribution, Job, Method, seeded
-from audit.methods.rectified import obstacle
-from audit.subject import Subject
-from schemas.errors import UserError
+from protolens.audit.methods.base import Attribution, Job, Method, seeded
+from protolens.audit.methods.rectified import obstacle
+from protolens.audit.subject import Subject
+from protolens.schemas.errors import UserError
 
 _MODULES = (anchors, fgvis, gradients, learned, masks, perturbation, references, relevance)
 _FOUND = {method.name: method for module in _MODULES for method in module.METHODS}

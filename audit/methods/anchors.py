@@ -5,12 +5,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from audit.methods.anchor_search import PRECISION, PROOF, Search
-from audit.methods.base import Attribution, Job, Method, blend, scaled
-from audit.methods.perturbation import superpixels, switched
-from audit.subject import BATCH
-from schemas.audit import Budget
-from schemas.errors import UserError
+from protolens.audit.methods.anchor_search import PRECISION, PROOF, Search
+from protolens.audit.methods.base import Attribution, Job, Method, blend, scaled
+from protolens.audit.methods.perturbation import superpixels, switched
+from protolens.audit.subject import BATCH
+from protolens.schemas.audit import Budget
+from protolens.schemas.errors import UserError
 
 REGIONS = 16
 # A prototype's match holds while its similarity falls by no more than this share.

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from audit.subject import Subject, Target
-from schemas.audit import Budget, Settings
+from protolens.audit.subject import Subject, Target
+from protolens.schemas.audit import Budget, Settings
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from contextlib import ExitStack, contextmanager
 import torch
 from torch import Tensor, fx, nn
 
-from audit.methods.base import Attribution, Job, Method, scaled
-from audit.methods.mask_losses import Span, step_size
-from audit.methods.rectified import as_cells, calls, rectified
-from schemas.audit import Budget
+from protolens.audit.methods.base import Attribution, Job, Method, scaled
+from protolens.audit.methods.mask_losses import Span, step_size
+from protolens.audit.methods.rectified import as_cells, calls, rectified
+from protolens.schemas.audit import Budget
 
 _AREA = 1.0
 

@@ -5,10 +5,10 @@ from functools import partial
 from captum.attr import Deconvolution, GuidedBackprop, NoiseTunnel, Saliency
 from torch import Tensor, nn
 
-from audit.methods.base import Attribution, Job, Method, scaled
-from audit.methods.head_rules import score_at_fixed_lengths
-from audit.methods.rectified import as_cells, rectified
-from schemas.audit import Budget
+from protolens.audit.methods.base import Attribution, Job, Method, scaled
+from protolens.audit.methods.head_rules import score_at_fixed_lengths
+from protolens.audit.methods.rectified import as_cells, rectified
+from protolens.schemas.audit import Budget
 
 _NOISE = 0.15
 _GRADIENT_BATCH = 4

@@ -8,7 +8,7 @@ from captum.attr import IntegratedGradients
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from audit.methods.base import Job
+from protolens.audit.methods.base import Job
 
 PATH_STEPS = 16
 

@@ -12,13 +12,13 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from audit.methods.base import seeded
-from audit.subject import Subject, as_image
-from runtime.images import DECODER_VERSION
-from runtime.parallel import in_order
-from runtime.storage import whole_file
-from schemas.run import Entry
-from training import cache
+from protolens.audit.methods.base import seeded
+from protolens.audit.subject import Subject, as_image
+from protolens.runtime.images import DECODER_VERSION
+from protolens.runtime.parallel import in_order
+from protolens.runtime.storage import whole_file
+from protolens.schemas.run import Entry
+from protolens.training.features import cache
 
 # Part of the key: raise it when a helper would be trained differently.
 _VERSION = 1

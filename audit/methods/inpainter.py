@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from audit.methods.base import Job, blur, enlarge, scaled
-from audit.methods.helpers import cached, load_images, training_photos
-from runtime.parallel import progress
+from protolens.audit.methods.base import Job, blur, enlarge, scaled
+from protolens.audit.methods.helpers import cached, load_images, training_photos
+from protolens.runtime.parallel import progress
 
 _SIDE, _WIDTH = 32, 24
 _PHOTOS, _STEPS, _BATCH = 512, 600, 16

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from audit.methods.base import Attribution, Job, Method, blend, blur, enlarge, scaled
-from audit.methods.helpers import cached, load_images, training_photos
-from audit.methods.mask_losses import Objective, Span, kept, total_variation
-from audit.subject import BATCH, Target
-from schemas.audit import Budget
+from protolens.audit.methods.base import Attribution, Job, Method, blend, blur, enlarge, scaled
+from protolens.audit.methods.helpers import cached, load_images, training_photos
+from protolens.audit.methods.mask_losses import Objective, Span, kept, total_variation
+from protolens.audit.subject import BATCH, Target
+from protolens.schemas.audit import Budget
 
 _SIDE, _WIDTH = 28, 16
 _REGIONS, _CXPLAIN_STEPS = 4, 150

@@ -6,7 +6,7 @@ from typing import Literal, Self
 import torch
 from torch import Tensor
 
-from audit.subject import Subject, Target
+from protolens.audit.subject import Subject, Target
 
 # The smallest sufficient region, or the smallest destroying one.
 Objective = Literal["ssr", "sdr"]

@@ -4,10 +4,10 @@ import torch
 from torch.distributions import RelaxedBernoulli
 from torch.nn import functional
 
-from audit.methods.base import Attribution, Job, Method, blend, blur, enlarge, scaled
-from audit.methods.inpainter import inpainter
-from audit.methods.mask_losses import Span, kept, step_size, total_variation
-from schemas.audit import Budget
+from protolens.audit.methods.base import Attribution, Job, Method, blend, blur, enlarge, scaled
+from protolens.audit.methods.inpainter import inpainter
+from protolens.audit.methods.mask_losses import Span, kept, step_size, total_variation
+from protolens.schemas.audit import Budget
 
 _MASK_SIDE, _MASK_AREA, _MASK_VARIATION = 28, 2.0, 5.0
 _FIDO_SIDE, _FIDO_AREA, _FIDO_VARIATION = 14, 1.0, 1.0

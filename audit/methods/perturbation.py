@@ -14,9 +14,9 @@ from skimage.segmentation import slic
 from torch import Tensor
 from torch.nn import functional
 
-from audit.methods.base import Attribution, Job, Method, blend, scaled
-from audit.subject import BATCH
-from schemas.audit import Budget
+from protolens.audit.methods.base import Attribution, Job, Method, blend, scaled
+from protolens.audit.subject import BATCH
+from protolens.schemas.audit import Budget
 
 _LIME_SIGMA = 0.25
 _LIME_SPARSITY = 0.002

@@ -15,8 +15,8 @@ from torch import Tensor, fx, nn
 from torch.fx.experimental.optimization import fuse
 from torch.nn import functional
 
-from audit.subject import Subject
-from training.backbone import Backbone, smooth
+from protolens.audit.subject import Subject
+from protolens.training.features.backbone import Backbone, smooth
 
 _MODULES = (nn.Conv2d, nn.MaxPool2d, nn.AvgPool2d, nn.Identity, nn.Dropout)
 _RELUS = (torch.relu, torch.relu_, functional.relu)

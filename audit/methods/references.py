@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from audit.methods.base import Attribution, Job, Method, enlarge
-from runtime.boxes import cell_box
-from schemas.audit import Budget
-from schemas.errors import UserError
-from training.prototree.head import TreeHead
-from training.tesnet.head import TesNetHead
+from protolens.audit.methods.base import Attribution, Job, Method, enlarge
+from protolens.runtime.boxes import cell_box
+from protolens.schemas.audit import Budget
+from protolens.schemas.errors import UserError
+from protolens.training.models.prototree.head import TreeHead
+from protolens.training.models.tesnet.head import TesNetHead
 
 # This share of a term follows its heat map, only to rank the pixels that the boxes leave tied.
 _HEAT = 0.01

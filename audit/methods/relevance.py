@@ -8,10 +8,10 @@ from captum.attr import DeepLift, LayerGradCam
 from torch import Tensor, fx, nn
 from torch.nn import functional
 
-from audit.methods.base import Attribution, Job, Method, enlarge
-from audit.methods.head_rules import PATH_STEPS, multipliers, score_at_fixed_lengths
-from audit.methods.rectified import as_cells, calls, rectified, replace
-from schemas.audit import Budget
+from protolens.audit.methods.base import Attribution, Job, Method, enlarge
+from protolens.audit.methods.head_rules import PATH_STEPS, multipliers, score_at_fixed_lengths
+from protolens.audit.methods.rectified import as_cells, calls, rectified, replace
+from protolens.schemas.audit import Budget
 
 
 class PositiveShares(nn.Module):

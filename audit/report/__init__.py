@@ -8,16 +8,16 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from audit.report.gallery import BUDGET, cut_all
-from audit.report.held_out import examine
-from audit.report.nearest import nearest_patches
-from audit.report.views import classes_below, make_cards, make_case, make_suspect
-from runtime.explain.matches import describe
-from schemas.reasoning import Tree
-from training.features import FeatureStore
-from training.photos import Photos
-from training.revision.marks import find_marks
-from training.runs import Run
+from protolens.audit.report.gallery import BUDGET, cut_all
+from protolens.audit.report.held_out import examine
+from protolens.audit.report.nearest import nearest_patches
+from protolens.audit.report.views import classes_below, make_cards, make_case, make_suspect
+from protolens.data.photos import Photos
+from protolens.runtime.explain.matches import describe
+from protolens.schemas.reasoning import Tree
+from protolens.training.features.store import FeatureStore
+from protolens.training.revision.marks import find_marks
+from protolens.training.runs import Run
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _MOST_MARKS = 12

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from runtime.images import open_upright
-from runtime.parallel import in_order
-from schemas.reasoning import Box
-from schemas.run import Entry
-from training.photos import Photos
+from protolens.data.photos import Photos
+from protolens.runtime.images import open_upright
+from protolens.runtime.parallel import in_order
+from protolens.schemas.reasoning import Box
+from protolens.schemas.run import Entry
 
 PHOTO_SIDE, PATCH_SIDE = 400, 128
 # Base64 adds a third, and the markup a few megabytes, which leaves the file under 30 MB.

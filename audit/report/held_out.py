@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from runtime.calibration import calibrate
-from runtime.explain import Explainer
-from runtime.scoring import score
-from schemas.evaluation import Figures
-from schemas.reply import ModelRef, Options, Reply
-from schemas.run import Entry
-from training.features import FeatureStore
-from training.figures import class_indices
-from training.gather import gathered_columns
-from training.runs import Run
+from protolens.runtime.calibration import calibrate
+from protolens.runtime.explain import Explainer
+from protolens.runtime.scoring import score
+from protolens.schemas.evaluation import Figures
+from protolens.schemas.reply import ModelRef, Options, Reply
+from protolens.schemas.run import Entry
+from protolens.training.features.store import FeatureStore
+from protolens.training.loop.concatenation import concatenate_columns
+from protolens.training.loop.validation import class_indices
+from protolens.training.runs import Run
 
 MISTAKES = 12
 _BINS = 10
@@ -50,7 +50,7 @@ def examine(run: Run, store: FeatureStore) -> HeldOut:
     first = next(reads)
     names = [name for name in first if name not in _PER_CELL]
     columns = ([read[name].cpu() for name in names] for read in itertools.chain([first], reads))
-    wholes = gathered_columns(columns, len(entries))
+    wholes = concatenate_columns(columns, len(entries))
     outputs = {name: whole.numpy() for name, whole in zip(names, wholes, strict=True)}
     calibration = calibrate(record, outputs, class_indices(entries, record.labels).numpy())
     ref = ModelRef(name="run", kind=record.kind, version="")

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import torch
 
-from runtime.parallel import progress
-from schemas.run import Entry
-from training.features import FeatureStore
-from training.runs import Run
+from protolens.runtime.parallel import progress
+from protolens.schemas.run import Entry
+from protolens.training.features.store import FeatureStore
+from protolens.training.runs import Run
 
 NEIGHBOURS = 4
 _PHOTOS_AT_ONCE = 4

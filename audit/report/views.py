@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from audit.report.gallery import Cut, Region, region_of
-from audit.report.held_out import Mistake
-from audit.report.nearest import Neighbour
-from runtime.boxes import cell_box
-from runtime.render.canvas import Point, clear_spots
-from schemas.reasoning import Grid, Prototype, Tree
-from schemas.reply import ConceptsContrast, Match
-from schemas.run import RunRecord
-from training.revision.marks import Mark
+from protolens.audit.report.gallery import Cut, Region, region_of
+from protolens.audit.report.held_out import Mistake
+from protolens.audit.report.nearest import Neighbour
+from protolens.runtime.boxes import cell_box
+from protolens.runtime.render.canvas import Point, clear_spots
+from protolens.schemas.reasoning import Grid, Prototype, Tree
+from protolens.schemas.reply import ConceptsContrast, Match
+from protolens.schemas.run import RunRecord
+from protolens.training.revision.marks import Mark
 
 _TERMS_OF_A_MISTAKE = 3
 # A number's width, as a share of its photo's longer side.

@@ -10,27 +10,27 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.accuracy import in_replies, in_torch
-from benchmarks.accuracy.workshop import Workshop, evaluate
-from cli.arguments import KINDS
-from runtime.host import cpu_name, usable_cpus
-from runtime.model import Model
-from schemas.reasoning import Kind
-from schemas.recipe import Recipe
-from training.data.listing import find_images
-from training.recipes import load_recipe
-from training.runs import Run
+from benchmarks.accuracy.artifacts import Artifacts, evaluate
+from protolens.cli.arguments import KINDS
+from protolens.data.listing import find_images
+from protolens.runtime.host import cpu_name, usable_cpus
+from protolens.runtime.model import Model
+from protolens.schemas.reasoning import Kind
+from protolens.schemas.recipe import Recipe
+from protolens.training.recipes import load_recipe
+from protolens.training.runs import Run
 
 _ABLATED = ("compactness", "separation", "orthonormality", "subspace", "locality")
 _ABLATION_CLASSES = 50
 
 
-def default_run(shop: Workshop, name: str, kind: Kind, seed: int = 0) -> Path:
+def default_run(shop: Artifacts, name: str, kind: Kind, seed: int = 0) -> Path:
     data = shop.drawn() / "images" if name == "drawn" else shop.data / name
     title = f"{name}-{kind}" + (f"-seed{seed}" if seed else "")
     return shop.run(title, data, load_recipe("fast", kind, seed=seed))
 
 
-def beans(shop: Workshop) -> None:
+def beans(shop: Artifacts) -> None:
     for kind in KINDS:
         bundle = shop.bundle(default_run(shop, "beans", kind))
         accuracy = in_replies.accuracy_through_http(bundle, shop.data / "beans/test")
@@ -39,7 +39,7 @@ def beans(shop: Workshop) -> None:
     print(f"beans, probe: {in_torch.probe_accuracy(run, run.record.photos('test')):.1%}")
 
 
-def birds(shop: Workshop, *options: str) -> None:
+def birds(shop: Artifacts, *options: str) -> None:
     for kind in KINDS:
         result = evaluate(shop.bundle(default_run(shop, "cub", kind)), shop.data / "cub", *options)
         print(
@@ -49,11 +49,11 @@ def birds(shop: Workshop, *options: str) -> None:
         )
 
 
-def float32(shop: Workshop) -> None:
+def float32(shop: Artifacts) -> None:
     birds(shop, "--precision", "float32")
 
 
-def strangers(shop: Workshop) -> None:
+def strangers(shop: Artifacts) -> None:
     model = Model(shop.bundle(default_run(shop, "cub", "tesnet")))
     sets = {
         name: [path.read_bytes() for path in find_images(shop.data / name)]
@@ -64,7 +64,7 @@ def strangers(shop: Workshop) -> None:
         print(f"unfamiliar, {len(files)} {name}: {in_replies.unfamiliar_share(model, files):.1%}")
 
 
-def seeds(shop: Workshop) -> None:
+def seeds(shop: Artifacts) -> None:
     for seed in range(3):
         for kind in KINDS:
             run = Run.open(default_run(shop, "cub", kind, seed))
@@ -73,7 +73,7 @@ def seeds(shop: Workshop) -> None:
     print(f"CUB, probe: {in_torch.probe_accuracy(run, test):.1%}")
 
 
-def parts(shop: Workshop) -> None:
+def parts(shop: Artifacts) -> None:
     run = Run.open(default_run(shop, "cub", "tesnet"))
     scores = in_torch.consistency_and_stability(
         run, run.record.photos("test"), shop.data / "cub/parts.csv.gz"
@@ -81,7 +81,7 @@ def parts(shop: Workshop) -> None:
     print("CUB, tesnet: consistency {:.1%}, stability {:.1%}".format(*scores))
 
 
-def drawn(shop: Workshop) -> None:
+def drawn(shop: Artifacts) -> None:
     for kind in KINDS:
         bundle = shop.bundle(default_run(shop, "drawn", kind), "--no-int8")
         accuracy = evaluate(bundle, shop.drawn() / "images").accuracy
@@ -92,7 +92,7 @@ def drawn(shop: Workshop) -> None:
         )
 
 
-def ablation(shop: Workshop) -> None:
+def ablation(shop: Artifacts) -> None:
     subset = shop.folder / "cub-subset"
     for split in ("train", "test"):
         (subset / split).mkdir(parents=True, exist_ok=True)
@@ -111,7 +111,7 @@ def ablation(shop: Workshop) -> None:
         print(f"{losses}: {accuracy}; mean cosine of a class's concepts {overlap:.2f}")
 
 
-def paper(shop: Workshop) -> None:
+def paper(shop: Artifacts) -> None:
     """The papers' recipes with a smaller backbone and a small part of their steps."""
     epochs = {"tesnet": (2, 4), "prototree": (6, 6)}
     for kind in KINDS:
@@ -125,7 +125,7 @@ def paper(shop: Workshop) -> None:
         print(f"beans, {kind}, shortened paper recipe: {result.accuracy:.1%}")
 
 
-def larger_backbone(shop: Workshop) -> None:
+def larger_backbone(shop: Artifacts) -> None:
     recipe = load_recipe("fast", "tesnet", backbone="vit_base_patch14_reg4_dinov2.lvd142m")
     bundle = shop.bundle(shop.run("cub-tesnet-base", shop.data / "cub", recipe))
     result = evaluate(bundle, shop.data / "cub")
@@ -145,7 +145,7 @@ def main() -> None:
     args.work.mkdir(parents=True, exist_ok=True)
     print(f"{cpu_name()}, {usable_cpus()} cores.")
     for name in args.only:
-        by_name[name](Workshop(args.data, args.work))
+        by_name[name](Artifacts(args.data, args.work))
 
 
 if __name__ == "__main__":

@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.servers import our_server, started
-from runtime.model import Model
-from runtime.parallel import in_order
-from training.data.listing import find_images
+from protolens.data.listing import find_images
+from protolens.runtime.model import Model
+from protolens.runtime.parallel import in_order
 
 
 def accuracy_through_http(bundle: Path, folder: Path) -> float:

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from audit import prototype_scores
-from audit.annotations import Keypoints
-from schemas.run import Entry
-from training.features import FeatureStore
-from training.figures import Validation, class_indices
-from training.prototree.head import TreeHead
-from training.runs import Run
-from training.survey import survey
+from protolens.audit import prototype_scores
+from protolens.audit.annotations import Keypoints
+from protolens.schemas.run import Entry
+from protolens.training.features.statistics import gather_statistics
+from protolens.training.features.store import FeatureStore
+from protolens.training.loop.validation import Validation, class_indices
+from protolens.training.models.prototree.head import TreeHead
+from protolens.training.runs import Run
 
 
 def filled_store(run: Run, entries: list[Entry], noisy: bool = False) -> FeatureStore:
@@ -41,7 +41,7 @@ def decision_figures(run: Run, entries: list[Entry]) -> str:
 def probe_accuracy(run: Run, entries: list[Entry]) -> float:
     training, labels = run.record.photos("train"), run.record.labels
     store = filled_store(run, training + entries)
-    probe = survey(store, training, class_indices(training, labels)).probe
+    probe = gather_statistics(store, training, class_indices(training, labels)).probe
     return Validation(store, entries, labels).probe_accuracy(probe)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image
 
-import runtime  # noqa: F401  It switches usage reports off.
+import protolens.runtime  # noqa: F401  It switches usage reports off.
 
 SIZE = 224
 Backbone = Callable[[np.ndarray], np.ndarray]

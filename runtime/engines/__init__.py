@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from runtime.images import Pixels
-from schemas.sidecar import EngineName, Precision
+from protolens.runtime.images import Pixels
+from protolens.schemas.sidecar import EngineName, Precision
 
 Outputs = dict[str, NDArray[Any]]
 

@@ -7,8 +7,8 @@ from concurrent.futures import Future
 
 import numpy as np
 
-from runtime.engines import Engine, Outputs
-from runtime.images import Pixels
+from protolens.runtime.engines import Engine, Outputs
+from protolens.runtime.images import Pixels
 
 
 class Batcher:

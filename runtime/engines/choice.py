@@ -4,12 +4,12 @@ import ctypes
 import logging
 from importlib.util import find_spec
 
-from runtime.bundle import Bundle
-from runtime.engines import Engine
-from runtime.host import cpu_flags, has_bfloat16
-from runtime.probes import check_probes
-from schemas.errors import UserError
-from schemas.sidecar import EngineName, Precision
+from protolens.runtime.bundle import Bundle
+from protolens.runtime.engines import Engine
+from protolens.runtime.host import cpu_flags, has_bfloat16
+from protolens.runtime.probes import check_probes
+from protolens.schemas.errors import UserError
+from protolens.schemas.sidecar import EngineName, Precision
 
 logger = logging.getLogger("protolens")
 
@@ -20,10 +20,10 @@ def open_engine(bundle: Bundle, setting: Setting, threads: int) -> Engine:
     """Load without any check. The imports wait, as each library costs time and memory."""
     name, precision = setting
     if name == "openvino":
-        from runtime.engines.open_vino import OpenVinoEngine
+        from protolens.runtime.engines.open_vino import OpenVinoEngine
 
         return OpenVinoEngine(bundle.graph(precision), precision, threads)
-    from runtime.engines.onnx_runtime import OnnxRuntimeEngine
+    from protolens.runtime.engines.onnx_runtime import OnnxRuntimeEngine
 
     return OnnxRuntimeEngine(bundle.graph(precision), cuda=name == "cuda")
 

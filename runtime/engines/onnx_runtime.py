@@ -5,10 +5,10 @@ from pathlib import Path
 
 import onnxruntime
 
-from runtime.engines import LARGE_OUTPUTS, Outputs
-from runtime.images import Pixels
-from schemas.errors import UserError
-from schemas.sidecar import EngineName, Precision
+from protolens.runtime.engines import LARGE_OUTPUTS, Outputs
+from protolens.runtime.images import Pixels
+from protolens.schemas.errors import UserError
+from protolens.schemas.sidecar import EngineName, Precision
 
 _CUDA = "CUDAExecutionProvider"
 

@@ -9,11 +9,11 @@ import numpy as np
 import openvino
 from openvino import opset13
 
-from runtime.engines import BACKBONE_OUTPUTS, LARGE_OUTPUTS, Outputs
-from runtime.host import has_bfloat16
-from runtime.images import Pixels
-from schemas.errors import UserError
-from schemas.sidecar import EngineName, Precision
+from protolens.runtime.engines import BACKBONE_OUTPUTS, LARGE_OUTPUTS, Outputs
+from protolens.runtime.host import has_bfloat16
+from protolens.runtime.images import Pixels
+from protolens.schemas.errors import UserError
+from protolens.schemas.sidecar import EngineName, Precision
 
 # More cores than this do not speed one image up.
 _MOST_CORES_FOR_ONE = 8

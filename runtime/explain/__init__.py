@@ -1,14 +1,14 @@
 """From one image's graph outputs to its reply. Nothing here decides: the graph did."""
 
-from runtime.engines import Outputs
-from runtime.explain.concepts import ConceptsReader
-from runtime.explain.matches import Matches, prototype_refs
-from runtime.explain.path import PathReader
-from runtime.sentences import Narrator
-from schemas.errors import NotFoundError, UserError
-from schemas.reasoning import Reasoning, Tree
-from schemas.reply import ImageSize, ModelRef, Options, Reply
-from schemas.sidecar import Calibration
+from protolens.runtime.engines import Outputs
+from protolens.runtime.explain.concepts import ConceptsReader
+from protolens.runtime.explain.matches import Matches, prototype_refs
+from protolens.runtime.explain.path import PathReader
+from protolens.runtime.sentences import Narrator
+from protolens.schemas.errors import NotFoundError, UserError
+from protolens.schemas.reasoning import Reasoning, Tree
+from protolens.schemas.reply import ImageSize, ModelRef, Options, Reply
+from protolens.schemas.sidecar import Calibration
 
 
 class Explainer:

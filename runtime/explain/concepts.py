@@ -4,12 +4,18 @@ import math
 
 import numpy as np
 
-from runtime.calibration import class_probabilities
-from runtime.engines import Outputs
-from runtime.explain.matches import Matches, Reading, describe
-from schemas.reasoning import Concepts, Reasoning
-from schemas.reply import Alternative, ConceptsContrast, ConceptsExplanation, Evidence, Options
-from schemas.sidecar import Calibration
+from protolens.runtime.calibration import class_probabilities
+from protolens.runtime.engines import Outputs
+from protolens.runtime.explain.matches import Matches, Reading, describe
+from protolens.schemas.reasoning import Concepts, Reasoning
+from protolens.schemas.reply import (
+    Alternative,
+    ConceptsContrast,
+    ConceptsExplanation,
+    Evidence,
+    Options,
+)
+from protolens.schemas.sidecar import Calibration
 
 LISTED_TERMS = 10
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from runtime.boxes import cell_box
-from runtime.bundle import patch_file
-from runtime.engines import Outputs
-from schemas.reasoning import Grid, Reasoning
-from schemas.reply import Alternative, Contrast, Explanation, ImageSize, PrototypeRef
+from protolens.runtime.boxes import cell_box
+from protolens.runtime.bundle import patch_file
+from protolens.runtime.engines import Outputs
+from protolens.schemas.reasoning import Grid, Reasoning
+from protolens.schemas.reply import Alternative, Contrast, Explanation, ImageSize, PrototypeRef
 
 # For each prototype id, its column in the outputs and how a reply refers to it.
 PrototypeRefs = dict[int, tuple[int, PrototypeRef]]

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from runtime.calibration import step_probabilities
-from runtime.engines import Outputs
-from runtime.explain.matches import Matches, Reading, describe
-from schemas.reasoning import Node, Reasoning, Tree
-from schemas.reply import Alternative, Options, PathContrast, PathExplanation, Step
-from schemas.sidecar import Calibration
+from protolens.runtime.calibration import step_probabilities
+from protolens.runtime.engines import Outputs
+from protolens.runtime.explain.matches import Matches, Reading, describe
+from protolens.schemas.reasoning import Node, Reasoning, Tree
+from protolens.schemas.reply import Alternative, Options, PathContrast, PathExplanation, Step
+from protolens.schemas.sidecar import Calibration
 
 
 class PathReader:

@@ -5,9 +5,9 @@ import textwrap
 
 from PIL import Image
 
-from runtime.bundle import Bundle
-from runtime.images import open_upright
-from runtime.render.canvas import (
+from protolens.runtime.bundle import Bundle
+from protolens.runtime.images import open_upright
+from protolens.runtime.render.canvas import (
     ACCENT,
     AGAINST,
     CAUTION,
@@ -20,9 +20,9 @@ from runtime.render.canvas import (
     clear_spots,
     fitted,
 )
-from runtime.render.fonts import legible
-from runtime.render.rows import Names, Row, concept_rows, contrast_line, path_rows
-from schemas.reply import Match, Reply
+from protolens.runtime.render.fonts import legible
+from protolens.runtime.render.rows import Names, Row, concept_rows, contrast_line, path_rows
+from protolens.schemas.reply import Match, Reply
 
 PHOTO_SIDE = 640
 _WIDTH, _MARGIN, _HEADER = 1600, 48, 170

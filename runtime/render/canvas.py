@@ -5,7 +5,7 @@ from typing import Literal
 
 from PIL import Image, ImageDraw
 
-from runtime.render.fonts import font_for
+from protolens.runtime.render.fonts import font_for
 
 INK, MUTED, RULE, TRACK = "#18212b", "#5a6673", "#dde2e7", "#eef1f4"
 ACCENT, MARK, AGAINST = "#0b6e75", "#ffc933", "#b4472c"

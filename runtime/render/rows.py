@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from runtime.render.canvas import Emphasis
-from runtime.render.fonts import legible
-from schemas.reply import ConceptsExplanation, Match, PathExplanation, PrototypeRef, Reply
+from protolens.runtime.render.canvas import Emphasis
+from protolens.runtime.render.fonts import legible
+from protolens.schemas.reply import ConceptsExplanation, Match, PathExplanation, PrototypeRef, Reply
 
 # Ten equal boxes would hide the photo, so only TesNet's strongest terms stand out.
 _LEADING = 3

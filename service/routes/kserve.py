@@ -6,8 +6,8 @@ from typing import IO, Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import ValidationError
 
-from schemas.errors import ErrorReply, UserError, describe
-from schemas.kserve import (
+from protolens.schemas.errors import ErrorReply, UserError, describe
+from protolens.schemas.kserve import (
     Explanations,
     Instance,
     Instances,
@@ -16,9 +16,9 @@ from schemas.kserve import (
     Predictions,
     Readiness,
 )
-from schemas.reply import Options, Reply
-from service import uploads
-from service.calls import Call, json_response, model_of, workload_of
+from protolens.schemas.reply import Options, Reply
+from protolens.service import uploads
+from protolens.service.calls import Call, json_response, model_of, workload_of
 
 router = APIRouter(prefix="/v1/models")
 

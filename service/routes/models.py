@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter, Request, Response
 
-from schemas.errors import NotFoundError
-from schemas.reply import ModelDetail, ModelList
-from service.calls import json_response, model_of, workload_of
+from protolens.schemas.errors import NotFoundError
+from protolens.schemas.reply import ModelDetail, ModelList
+from protolens.service.calls import json_response, model_of, workload_of
 
 router = APIRouter()
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fastapi import APIRouter, Response
 
-from schemas.errors import NotFoundError
+from protolens.schemas.errors import NotFoundError
 
 router = APIRouter(include_in_schema=False)
 

@@ -6,11 +6,11 @@ from typing import IO, Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from PIL import Image
 
-from runtime.images import Source
-from schemas.reply import Options
-from service import uploads
-from service.calls import Call
-from service.routes.predict import ONE_IMAGE, PredictQuery
+from protolens.runtime.images import Source
+from protolens.schemas.reply import Options
+from protolens.service import uploads
+from protolens.service.calls import Call
+from protolens.service.routes.predict import ONE_IMAGE, PredictQuery
 
 router = APIRouter()
 
@@ -28,7 +28,7 @@ async def render_explanation(request: Request, query: Annotated[PredictQuery, Qu
     call = Call.admit(request, query.model, query)
 
     def draw(image: IO[bytes]) -> bytes:
-        from runtime.render import render
+        from protolens.runtime.render import render
 
         return render(call.predict(image), _upright(call, image), call.model.bundle)
 

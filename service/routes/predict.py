@@ -5,9 +5,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from schemas.reply import BatchReply, Options, Reply
-from service import uploads
-from service.calls import Call, json_response
+from protolens.schemas.reply import BatchReply, Options, Reply
+from protolens.service import uploads
+from protolens.service.calls import Call, json_response
 
 router = APIRouter()
 

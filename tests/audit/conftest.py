@@ -2,9 +2,9 @@ import functools
 
 import pytest
 
-from audit.subject import Subject
+from protolens.audit.subject import Subject
+from protolens.training.runs import Run
 from tests.audit.planted import train_on, write_data
-from training.runs import Run
 
 
 @pytest.fixture(scope="session")

@@ -5,9 +5,9 @@ import torch
 from PIL import Image
 from timm.models import BasicBlock, ResNet, register_model
 
-from audit.methods.base import Job
-from audit.subject import Target, as_image
-from schemas.audit import Settings
+from protolens.audit.methods.base import Job
+from protolens.audit.subject import Target, as_image
+from protolens.schemas.audit import Settings
 from tests.support import tiny_recipe, train_tiny
 
 SIZE, SQUARE = 64, 16

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from audit.method_names import METHOD_NAMES
-from cli.main import main
-from schemas.audit import Attributions, ConceptTests, Dissection, Dream, Scorecard
+from protolens.audit.method_names import METHOD_NAMES
+from protolens.cli.main import main
+from protolens.schemas.audit import Attributions, ConceptTests, Dissection, Dream, Scorecard
 from tests.audit.planted import draw
 
 

@@ -3,17 +3,17 @@ import pytest
 import torch
 from PIL import Image
 
-from audit.annotations import Masks
-from audit.dissection import dissect, overlaps, thresholds
-from audit.dream import dream, regularise
-from audit.sample import Sampler
-from audit.subject import Subject, Target
-from audit.tcav import find_concepts, find_examples, judge, run_tcav
-from schemas.audit import Settings
-from schemas.errors import UserError
+from protolens.audit.annotations import Masks
+from protolens.audit.dissection import dissect, overlaps, thresholds
+from protolens.audit.dream import dream, regularise
+from protolens.audit.sample import Sampler
+from protolens.audit.subject import Subject, Target
+from protolens.audit.tcav import find_concepts, find_examples, judge, run_tcav
+from protolens.data.listing import list_photos
+from protolens.schemas.audit import Settings
+from protolens.schemas.errors import UserError
+from protolens.training.runs import Run
 from tests.audit.planted import COLOURS
-from training.data.listing import list_photos
-from training.runs import Run
 
 
 def write_patterns(folder, seed, colour=None):

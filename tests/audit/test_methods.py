@@ -6,19 +6,19 @@ import torch
 from scipy import ndimage
 from torch import nn
 
-from audit.method_names import METHOD_NAMES
-from audit.methods import METHODS, anchors, attribute, learned, prepare, refusal
-from audit.methods.anchor_search import Search, draw, kl_bound
-from audit.methods.fgvis import bounded_by_first_pass
-from audit.methods.inpainter import Inpainter, inpainter, random_masks
-from audit.methods.perturbation import superpixels
-from audit.methods.rectified import as_cells, rectified
-from audit.methods.relevance import PositiveShares
-from audit.subject import Subject, Target, as_image
-from schemas.errors import UserError
+from protolens.audit.method_names import METHOD_NAMES
+from protolens.audit.methods import METHODS, anchors, attribute, learned, prepare, refusal
+from protolens.audit.methods.anchor_search import Search, draw, kl_bound
+from protolens.audit.methods.fgvis import bounded_by_first_pass
+from protolens.audit.methods.inpainter import Inpainter, inpainter, random_masks
+from protolens.audit.methods.perturbation import superpixels
+from protolens.audit.methods.rectified import as_cells, rectified
+from protolens.audit.methods.relevance import PositiveShares
+from protolens.audit.subject import Subject, Target, as_image
+from protolens.schemas.errors import UserError
+from protolens.training.runs import Run
 from tests.audit import planted
 from tests.audit.planted import job_for
-from training.runs import Run
 
 RED, RED_MASK = planted.draw("red", 2000, (40, 8))
 GREEN, GREEN_MASK = planted.draw("green", 2001, (8, 36))

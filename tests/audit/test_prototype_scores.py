@@ -3,9 +3,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from audit import prototype_scores as scores
-from audit.annotations import Keypoints
-from schemas.errors import UserError
+from protolens.audit import prototype_scores as scores
+from protolens.audit.annotations import Keypoints
+from protolens.schemas.errors import UserError
 
 HIDDEN = (np.nan, np.nan)
 

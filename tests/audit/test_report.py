@@ -9,18 +9,18 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from audit.report import build_report
-from audit.report.gallery import Cut, cut_all
-from audit.report.held_out import examine, reliability
-from audit.report.nearest import NEIGHBOURS, nearest_patches
-from cli.main import main
-from runtime.storage import file_hash
-from schemas.run import Entry, RunRecord
+from protolens.audit.report import build_report
+from protolens.audit.report.gallery import Cut, cut_all
+from protolens.audit.report.held_out import examine, reliability
+from protolens.audit.report.nearest import NEIGHBOURS, nearest_patches
+from protolens.cli.main import main
+from protolens.data.photos import Photos
+from protolens.runtime.storage import file_hash
+from protolens.schemas.run import Entry, RunRecord
+from protolens.training.features.store import FeatureStore
+from protolens.training.revision.naming import rename
+from protolens.training.runs import Run
 from tests.browser import MARKUP, chromium, fits_a_phone, watched_page
-from training.features import FeatureStore
-from training.photos import Photos
-from training.revision.naming import rename
-from training.runs import Run
 
 
 @pytest.fixture(scope="module")

@@ -9,10 +9,10 @@ import sys
 import psutil
 import pytest
 
-from cli.main import main
-from runtime.storage import file_hash
+from protolens.cli.main import main
+from protolens.runtime.storage import file_hash
+from protolens.training.recipes import to_toml
 from tests.support import COMMAND, free_port, protolens, tiny_recipe, wait_until
-from training.recipes import to_toml
 
 
 def test_predict_prints_the_http_reply_and_the_file(bundle_of, server, photo, tmp_path):
@@ -43,7 +43,8 @@ def test_evaluate_scores_the_replies_and_no_training_photo(model, drawn, tmp_pat
 
 def without(modules, *arguments):
     """Run the command as in an install that lacks these modules."""
-    code = f"import sys; sys.modules.update(dict.fromkeys({modules})); from cli.main import main"
+    code = f"import sys; sys.modules.update(dict.fromkeys({modules}))"
+    code += "; from protolens.cli.main import main"
     command = [sys.executable, "-c", f"{code}; sys.exit(main())", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=120)
 

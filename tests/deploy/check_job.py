@@ -10,12 +10,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from runtime.model import Model
+from protolens.runtime.model import Model
+from protolens.training.recipes import to_toml
 from tests.deploy import images
 from tests.deploy.pod import container_command
 from tests.deploy.tools import only, own_network, rendered, running
 from tests.support import tiny_recipe
-from training.recipes import to_toml
 
 TORCHRUN = '#!/bin/sh\nexec python -m torch.distributed.run "$@"\n'
 HOSTS = ("protolens-train-0.protolens-train", socket.gethostname())

@@ -17,7 +17,7 @@ import pytest
 import yaml
 from PIL import Image
 
-from runtime.images import MAX_PIXELS
+from protolens.runtime.images import MAX_PIXELS
 from tests.deploy import images
 from tests.deploy.pod import container_command
 from tests.deploy.tools import K8S, alert_rules, only, own_network, rendered, run, running

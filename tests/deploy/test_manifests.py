@@ -6,7 +6,7 @@ import tomllib
 import pytest
 from prometheus_client.metrics import MetricWrapperBase
 
-from service import metrics
+from protolens.service import metrics
 from tests.deploy.tools import K8S, ROOT, alert_rules
 
 ALERTS = [

@@ -6,18 +6,18 @@ import numpy as np
 import pytest
 import torch
 
-from export import bundling, precision
-from export.precision import agreement, passes
-from export.rounding import InputStatistics, round_layer
-from export.verification import verify
-from runtime import probes
-from runtime.bundle import Bundle
-from runtime.images import decode
-from runtime.model import Model
-from schemas.errors import UserError
-from schemas.sidecar import Agreement, Sidecar
-from training.data.listing import list_photos
-from training.runs import Run
+from protolens.data.listing import list_photos
+from protolens.export import bundling, precision
+from protolens.export.precision import agreement, passes
+from protolens.export.rounding import InputStatistics, round_layer
+from protolens.export.verification import verify
+from protolens.runtime import probes
+from protolens.runtime.bundle import Bundle
+from protolens.runtime.images import decode
+from protolens.runtime.model import Model
+from protolens.schemas.errors import UserError
+from protolens.schemas.sidecar import Agreement, Sidecar
+from protolens.training.runs import Run
 
 
 def test_a_graph_that_differs_from_torch_is_not_written(

@@ -9,21 +9,21 @@ import numpy as np
 import pytest
 import torch
 
-from cli.main import main
-from export.bundling import export_run
-from export.narrator import write_narrator
-from runtime.engines.onnx_runtime import OnnxRuntimeEngine
-from runtime.images import decode
-from runtime.matched import MatchedCells
-from runtime.model import Model
-from runtime.sentences import STEP_GRAPH, Narrator
-from schemas.errors import UserError
-from schemas.narrator import LONGEST_SENTENCE
-from schemas.reply import Options
+from protolens.cli.main import main
+from protolens.export.bundling import export_run
+from protolens.export.narrator import write_narrator
+from protolens.runtime.engines.onnx_runtime import OnnxRuntimeEngine
+from protolens.runtime.evidence_cells import EvidenceCells
+from protolens.runtime.images import decode
+from protolens.runtime.model import Model
+from protolens.runtime.sentences import STEP_GRAPH, Narrator
+from protolens.schemas.errors import UserError
+from protolens.schemas.narrator import LONGEST_SENTENCE
+from protolens.schemas.reply import Options
+from protolens.training.runs import NARRATOR_WEIGHTS, Run
+from protolens.training.sentences.generator import Generator
+from protolens.training.sentences.pipeline import sentences_for, views_of
 from tests.support import serving
-from training.runs import NARRATOR_WEIGHTS, Run
-from training.sentences.generator import Generator
-from training.sentences.pipeline import sentences_for, views_of
 
 SENTENCE = Options(sentence=True)
 
@@ -77,7 +77,7 @@ def test_the_generator_is_told_cells_that_the_explanation_shows(speaker, photo):
     shown = why.evidence if why.kind == "concepts" else [s for s in why.steps if s.present]
     ids = [each.id for each in speaker.sidecar.prototypes]
     cells = {outputs["cells"][ids.index(each.prototype.id)] for each in shown or why.steps}
-    shares = MatchedCells(speaker.sidecar).shares(outputs)
+    shares = EvidenceCells(speaker.sidecar).shares(outputs)
     assert set(np.flatnonzero(shares)) == cells
     assert shares.sum() == pytest.approx(1)
 
@@ -103,7 +103,7 @@ class TestOneKind:
 
     def test_it_needs_no_torch(self, narrated, photo):
         code = (
-            "import sys; sys.modules['torch'] = None; from cli.main import main; "
+            "import sys; sys.modules['torch'] = None; from protolens.cli.main import main; "
             "sys.exit(main(sys.argv[1:]))"
         )
         command = [sys.executable, "-c", code, "predict", narrated / "bundle", photo, "--sentence"]

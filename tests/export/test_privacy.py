@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from cli.main import main
-from runtime.images import open_upright
+from protolens.cli.main import main
+from protolens.runtime.images import open_upright
+from protolens.training.runs import Run
 from tests.support import tiny_recipe, train_tiny
-from training.runs import Run
 
 SECRET = "MrsMiggins"
 NAME = "crête <b>rouge</b>"

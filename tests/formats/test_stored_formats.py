@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from runtime.images import decode
-from runtime.model import Model
-from schemas.reply import Options
-from training.runs import Run
+from protolens.runtime.images import decode
+from protolens.runtime.model import Model
+from protolens.schemas.reply import Options
+from protolens.training.runs import Run
 
 
 @pytest.fixture(scope="module", params=sorted(Path(__file__).parent.glob("version-*.tar.xz")))

@@ -6,10 +6,10 @@ import onnx
 import onnxruntime
 import pytest
 
-from runtime.bundle import GRAPH, PROBES, SIDECAR, Bundle
-from runtime.images import decode
-from runtime.model import Model
-from schemas.errors import UserError
+from protolens.runtime.bundle import GRAPH, PROBES, SIDECAR, Bundle
+from protolens.runtime.images import decode
+from protolens.runtime.model import Model
+from protolens.schemas.errors import UserError
 
 
 @pytest.fixture

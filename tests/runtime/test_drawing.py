@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
-from runtime.render import PHOTO_SIDE, fonts, render
-from runtime.render.canvas import CAUTION, MARK
-from runtime.render.rows import Names, concept_rows
-from schemas.reply import ImageSize, Options
+from protolens.runtime.render import PHOTO_SIDE, fonts, render
+from protolens.runtime.render.canvas import CAUTION, MARK
+from protolens.runtime.render.rows import Names, concept_rows
+from protolens.schemas.reply import ImageSize, Options
 
 # Code points that Unicode has not assigned, so no font has them.
 UNDRAWABLE = "bird \u0378\u0530"

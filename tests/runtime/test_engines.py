@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from runtime.bundle import Bundle
-from runtime.engines import choice
-from runtime.engines.batching import Batcher
-from runtime.engines.choice import choose_engine, open_engine
-from runtime.images import decode
-from runtime.model import Model
-from runtime.probes import check_probes
-from schemas.errors import UserError
+from protolens.runtime.bundle import Bundle
+from protolens.runtime.engines import choice
+from protolens.runtime.engines.batching import Batcher
+from protolens.runtime.engines.choice import choose_engine, open_engine
+from protolens.runtime.images import decode
+from protolens.runtime.model import Model
+from protolens.runtime.probes import check_probes
+from protolens.schemas.errors import UserError
 from tests.support import wait_until
 
 

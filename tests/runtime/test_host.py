@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from runtime.host import cpu_quota, usable_cpus
+from protolens.runtime.host import cpu_quota, usable_cpus
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
-from runtime.images import MAX_BYTES, Encoded, decode
-from schemas.errors import UserError
-from training.data.drawn.scene import draw_scene
-from training.data.listing import find_images
+from protolens.data.drawn.scene import draw_scene
+from protolens.data.listing import find_images
+from protolens.runtime.images import MAX_BYTES, Encoded, decode
+from protolens.schemas.errors import UserError
 
 PICTURE = draw_scene(0, seed=1).picture.resize((192, 128))
 SIZE = 64

@@ -1,11 +1,11 @@
 import pytest
 
-from runtime.explain import Explainer
-from runtime.images import decode
-from runtime.model import Model
-from schemas.errors import NotFoundError
-from schemas.reasoning import Concepts, Term
-from schemas.reply import Options
+from protolens.runtime.explain import Explainer
+from protolens.runtime.images import decode
+from protolens.runtime.model import Model
+from protolens.schemas.errors import NotFoundError
+from protolens.schemas.reasoning import Concepts, Term
+from protolens.schemas.reply import Options
 
 
 def test_alternatives_are_limited_and_ranked(model, photo):

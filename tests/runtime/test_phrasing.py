@@ -1,6 +1,6 @@
 import pytest
 
-from runtime.phrasing import frame, readable_names
+from protolens.runtime.phrasing import frame, readable_names
 
 
 @pytest.mark.parametrize(

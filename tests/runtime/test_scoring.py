@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from runtime.calibration import calibrate, class_probabilities
-from runtime.model import Model
-from runtime.scoring import auroc, calibration_error, score
+from protolens.runtime.calibration import calibrate, class_probabilities
+from protolens.runtime.model import Model
+from protolens.runtime.scoring import auroc, calibration_error, score
 
 
 def test_figures_of_a_small_case():

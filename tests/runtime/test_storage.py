@@ -1,7 +1,7 @@
 import pytest
 
-from runtime.storage import whole_folder
-from schemas.errors import UserError
+from protolens.runtime.storage import whole_folder
+from protolens.schemas.errors import UserError
 
 
 def write(target, text, overwrite=False, then=lambda: None):

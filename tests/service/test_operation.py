@@ -13,10 +13,10 @@ import psutil
 import pytest
 from starlette.requests import Request
 
-from schemas.errors import OverloadedError, UserError
-from service import uploads
-from service.settings import load_settings
-from service.workload import Workload
+from protolens.schemas.errors import OverloadedError, UserError
+from protolens.service import uploads
+from protolens.service.settings import load_settings
+from protolens.service.workload import Workload
 from tests.support import free_port, is_ready, protolens, serving, wait_until
 
 KEY = {"Authorization": "Bearer sesame"}

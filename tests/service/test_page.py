@@ -9,7 +9,7 @@ import pytest
 from PIL import ExifTags, Image
 from playwright.sync_api import expect
 
-from runtime.bundle import Bundle, content_version
+from protolens.runtime.bundle import Bundle, content_version
 from tests.browser import MARKUP, chromium, fits_a_phone, watched_page
 from tests.support import serving
 

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from runtime.images import MAX_BYTES
-from schemas.reply import Reply
-from service.uploads import MAX_BATCH
+from protolens.runtime.images import MAX_BYTES
+from protolens.schemas.reply import Reply
+from protolens.service.uploads import MAX_BATCH
 
 
 def error_of(response):

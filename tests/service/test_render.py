@@ -9,7 +9,7 @@ import sys
 import pytest
 from PIL import ExifTags, Image
 
-from cli.main import main
+from protolens.cli.main import main
 
 
 def test_the_route_and_the_command_draw_the_same_picture(server, bundle_of, kind, photo, tmp_path):

@@ -5,14 +5,14 @@ import sys
 import pytest
 import torch
 
-from export.bundling import export_run
-from runtime.model import Model
-from schemas.errors import UserError
+from protolens.export.bundling import export_run
+from protolens.runtime.model import Model
+from protolens.schemas.errors import UserError
+from protolens.training.features.backbone import Backbone
+from protolens.training.loop.fitting import Fitter
+from protolens.training.recipes import load_recipe, to_toml
+from protolens.training.runs import CURVES, WEIGHTS, Run
 from tests.support import COMMAND, free_port, tiny_recipe, train_tiny
-from training.backbone import Backbone
-from training.fitting import Fitter
-from training.recipes import load_recipe, to_toml
-from training.runs import CURVES, WEIGHTS, Run
 
 
 def test_the_summary_has_every_stage(run_of):

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from training.backbone import smooth
-from training.projection import sharpness
+from protolens.training.features.backbone import smooth
+from protolens.training.models.projection import sharpness
 
 
 def test_smoothing_is_a_binomial_blur_that_keeps_a_plain_picture():

@@ -3,11 +3,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from schemas.errors import UserError
+from protolens.schemas.errors import UserError
+from protolens.training.models.prototree import shape
+from protolens.training.models.prototree.head import TreeHead
+from protolens.training.models.prototree.pruning import prune
 from tests.support import tiny_recipe
-from training.prototree import shape
-from training.prototree.head import TreeHead
-from training.prototree.pruning import prune
 
 
 def full_tree(height, classes=3):

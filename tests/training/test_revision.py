@@ -7,18 +7,18 @@ import numpy as np
 import pytest
 import torch
 
-from audit.report import build_report
 from benchmarks.watermark import STAMP, stamp, write_stamped_set
-from cli.main import main
-from runtime.images import open_upright, resize
-from schemas.errors import UserError
+from protolens.audit.report import build_report
+from protolens.cli.main import main
+from protolens.runtime.images import open_upright, resize
+from protolens.schemas.errors import UserError
+from protolens.training.features.store import FeatureStore
+from protolens.training.revision import lookalikes
+from protolens.training.revision.banning import ban
+from protolens.training.revision.counterexamples import blind
+from protolens.training.revision.marks import find_marks
+from protolens.training.runs import RECORD, WEIGHTS, Run
 from tests.support import tiny_recipe, train_tiny
-from training.features import FeatureStore
-from training.revision import lookalikes
-from training.revision.banning import ban
-from training.revision.counterexamples import blind
-from training.revision.marks import find_marks
-from training.runs import RECORD, WEIGHTS, Run
 
 STAMPED = "Ardel"
 

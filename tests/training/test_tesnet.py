@@ -4,8 +4,8 @@ import math
 import pytest
 import torch
 
-from training.similarity import best_matches, max_over_cells, similarity_maps
-from training.tesnet import losses
+from protolens.training.models.similarity import best_matches, max_over_cells, similarity_maps
+from protolens.training.models.tesnet import losses
 
 
 @pytest.fixture(autouse=True)

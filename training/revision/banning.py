@@ -11,26 +11,26 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from schemas.errors import UserError
-from schemas.reasoning import Prototype
-from schemas.run import Entry
-from training.addons import Vocabulary
-from training.data.manifest import Manifest
-from training.device import pick_device
-from training.features import FeatureStore
-from training.figures import class_indices, similarities_of
-from training.photos import Photos
-from training.projection import Patch, describe_patches, project
-from training.revision.counterexamples import blind, pasted_pairs
-from training.revision.lookalikes import LookAlikes, widened
-from training.revision.marks import find_marks
-from training.revision.refitting import (
+from protolens.data.manifest import Manifest
+from protolens.data.photos import Photos
+from protolens.schemas.errors import UserError
+from protolens.schemas.reasoning import Prototype
+from protolens.schemas.run import Entry
+from protolens.training.features.store import FeatureStore
+from protolens.training.loop.device import pick_device
+from protolens.training.loop.validation import class_indices, similarities_of
+from protolens.training.models.addons import Vocabulary
+from protolens.training.models.projection import Patch, describe_patches, project
+from protolens.training.revision.counterexamples import blind, pasted_pairs
+from protolens.training.revision.lookalikes import LookAlikes, widened
+from protolens.training.revision.marks import find_marks
+from protolens.training.revision.refitting import (
     IgnoringFitter,
     OverlookingStore,
     Retraining,
     on_cached_features,
 )
-from training.runs import Run
+from protolens.training.runs import Run
 
 
 @dataclass(frozen=True)

@@ -12,18 +12,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from runtime.boxes import cell_box
-from runtime.parallel import progress
-from schemas.run import Entry
-from training.addons import Vocabulary
-from training.backbone import average_window
-from training.device import mixed_precision
-from training.features import FeatureStore
-from training.fitting import Objective
-from training.gather import gathered
-from training.head import Head
-from training.revision.lookalikes import ALIKE, LookAlikes
-from training.similarity import max_over_cells, similarity_maps
+from protolens.runtime.boxes import cell_box
+from protolens.runtime.parallel import progress
+from protolens.schemas.run import Entry
+from protolens.training.features.backbone import average_window
+from protolens.training.features.store import FeatureStore
+from protolens.training.loop.concatenation import concatenate
+from protolens.training.loop.device import mixed_precision
+from protolens.training.loop.fitting import Objective
+from protolens.training.models.addons import Vocabulary
+from protolens.training.models.head import Head
+from protolens.training.models.similarity import max_over_cells, similarity_maps
+from protolens.training.revision.lookalikes import ALIKE, LookAlikes
 
 PAIRS = 192
 _DONORS_PER_PATCH = 12
@@ -44,7 +44,7 @@ def pasted_pairs(
 ) -> Tensor:
     """[2, N, U, C]: some photos' cells as they are, and with a look-alike of `patches` pasted."""
     parts = (alike.likeness(each.cells, patches).amax(1).cpu() for each in store.stream(entries))
-    likeness = gathered(parts, len(entries))
+    likeness = concatenate(parts, len(entries))
     closest = likeness.topk(min(_DONORS_PER_PATCH, len(entries)), dim=0)
     donors = closest.indices[closest.values >= ALIKE].unique().tolist()
     cuttings = [_cut(store, entries[index], alike, patches) for index in donors[:PAIRS]]

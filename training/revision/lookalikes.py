@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from schemas.reasoning import Grid, Prototype
-from schemas.run import Entry
-from training.addons import unit
-from training.features import FeatureStore
+from protolens.schemas.reasoning import Grid, Prototype
+from protolens.schemas.run import Entry
+from protolens.training.features.store import FeatureStore
+from protolens.training.models.addons import unit
 
 # Least cosine, about the mean cell, at which two cells show the same thing.
 ALIKE = 0.7

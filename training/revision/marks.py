@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from runtime.parallel import in_order
-from schemas.reasoning import Grid
-from schemas.run import Entry
-from training.backbone import average_window
-from training.features import FeatureStore
-from training.projection import Patch
-from training.runs import Run
+from protolens.runtime.parallel import in_order
+from protolens.schemas.reasoning import Grid
+from protolens.schemas.run import Entry
+from protolens.training.features.backbone import average_window
+from protolens.training.features.store import FeatureStore
+from protolens.training.models.projection import Patch
+from protolens.training.runs import Run
 
 _SIDE = 112
 _LEAST_PHOTOS, _MOST_PHOTOS = 8, 16

@@ -4,9 +4,9 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from schemas.errors import UserError
-from schemas.run import RunRecord
-from training.runs import Run
+from protolens.schemas.errors import UserError
+from protolens.schemas.run import RunRecord
+from protolens.training.runs import Run
 
 LONGEST_NAME = 80
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from schemas.recipe import Recipe, Stage
-from schemas.run import Entry, photos_in
-from training.backbone import Features
-from training.data.manifest import Manifest
-from training.features import FeatureStore
-from training.feeds import Feed
-from training.figures import Validation
-from training.fitting import Fitter, Objective
-from training.pipeline import Training
-from training.revision.counterexamples import Ignoring
-from training.revision.lookalikes import LookAlikes, widened
-from training.survey import survey
+from protolens.data.manifest import Manifest
+from protolens.schemas.recipe import Recipe, Stage
+from protolens.schemas.run import Entry, photos_in
+from protolens.training.features.backbone import Features
+from protolens.training.features.statistics import gather_statistics
+from protolens.training.features.store import FeatureStore
+from protolens.training.loop.batches import Batches
+from protolens.training.loop.fitting import Fitter, Objective
+from protolens.training.loop.validation import Validation
+from protolens.training.pipeline import Training
+from protolens.training.revision.counterexamples import Ignoring
+from protolens.training.revision.lookalikes import LookAlikes, widened
 
 # For the papers' recipes, which do not train the add-on after projection.
 _GENTLE_ANCHORING = Stage(epochs=5, addon_rate=1e-4)
@@ -55,9 +55,9 @@ class OverlookingStore(FeatureStore):
 class IgnoringFitter(Fitter):
     pairs: Tensor
 
-    def fit(self, title: str, stage: Stage, objective: Objective, feed: Feed) -> None:
+    def fit(self, title: str, stage: Stage, objective: Objective, batches: Batches) -> None:
         objective = Ignoring(objective, self.pairs) if stage.addon_rate else objective
-        super().fit(title, stage, objective, feed)
+        super().fit(title, stage, objective, batches)
 
 
 class Retraining(Training):
@@ -66,7 +66,7 @@ class Retraining(Training):
         super().__init__(manifest, fitter.recipe, store.backbone, fitter)
 
     def read_features(self) -> None:
-        self.survey = survey(self.store, self.entries, self.classes)
+        self.statistics = gather_statistics(self.store, self.entries, self.classes)
         self.validation = Validation(
             self.store, photos_in(self.manifest.entries, "val"), self.labels
         )

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from schemas.errors import UserError
-from schemas.run import Entry, RunRecord
-from training.data.listing import IMAGE_SUFFIXES, some_of
-from training.data.table import PATH_HEADERS, read_table
-from training.sentences.vocabulary import split_words
+from protolens.data.listing import IMAGE_SUFFIXES, some_of
+from protolens.data.table import PATH_HEADERS, read_table
+from protolens.schemas.errors import UserError
+from protolens.schemas.run import Entry, RunRecord
+from protolens.training.sentences.vocabulary import split_words
 
 _COLUMNS = {
     "image": (*PATH_HEADERS, "imagename", "imagefile", "imageid"),

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-from schemas.narrator import END
+from protolens.schemas.narrator import END
 
 
 class SentenceClassifier(nn.Module):

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from schemas.narrator import END
-from training.figures import class_indices
-from training.sentences.captions import Captions
-from training.sentences.consensus import Cider
-from training.sentences.vocabulary import choose_words, encode, lengths
+from protolens.schemas.narrator import END
+from protolens.training.loop.validation import class_indices
+from protolens.training.sentences.captions import Captions
+from protolens.training.sentences.consensus import Cider
+from protolens.training.sentences.vocabulary import choose_words, encode, lengths
 
 _LEAST_TO_SPLIT = 96
 # As in the paper. Further captions teach the word detectors and the sentence classifier.

@@ -7,7 +7,7 @@ some region that deserves its word.
 import torch
 from torch import Tensor, nn
 
-from schemas.reasoning import Grid
+from protolens.schemas.reasoning import Grid
 
 MOST_DETECTORS = 192
 # Each word has this many detectors, and each training photo is kept from one of them. The generator

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from schemas.narrator import END, LONGEST_SENTENCE, NarratorSettings
-from training.sentences.detectors import MOST_DETECTORS, WordDetectors
-from training.sentences.vocabulary import previous_tokens
+from protolens.schemas.narrator import END, LONGEST_SENTENCE, NarratorSettings
+from protolens.training.sentences.detectors import MOST_DETECTORS, WordDetectors
+from protolens.training.sentences.vocabulary import previous_tokens
 
 _WORD_DROPOUT, _FEATURE_DROPOUT = 0.1, 0.5
 _WORD_SCALE = 0.5

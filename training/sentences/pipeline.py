@@ -3,18 +3,18 @@
 import copy
 from dataclasses import replace
 
-from runtime.phrasing import frame, readable_names
-from schemas.narrator import END, NarratorRecord, NarratorSettings
-from schemas.run import Entry
-from training.device import pick_device
-from training.features import FeatureStore
-from training.photos import Photos
-from training.runs import Run
-from training.sentences.captions import Captions
-from training.sentences.corpus import Corpus
-from training.sentences.generator import Generator
-from training.sentences.stages import Stages
-from training.sentences.views import Views
+from protolens.data.photos import Photos
+from protolens.runtime.phrasing import frame, readable_names
+from protolens.schemas.narrator import END, NarratorRecord, NarratorSettings
+from protolens.schemas.run import Entry
+from protolens.training.features.store import FeatureStore
+from protolens.training.loop.device import pick_device
+from protolens.training.runs import Run
+from protolens.training.sentences.captions import Captions
+from protolens.training.sentences.corpus import Corpus
+from protolens.training.sentences.generator import Generator
+from protolens.training.sentences.stages import Stages
+from protolens.training.sentences.views import Views
 
 _SETTINGS = NarratorSettings(
     width=192,

@@ -7,17 +7,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from runtime.parallel import progress
-from schemas.narrator import NarratorSettings
-from training.device import mixed_precision
-from training.sentences import losses
-from training.sentences.classifier import SentenceClassifier
-from training.sentences.corpus import Corpus
-from training.sentences.detectors import FOLDS
-from training.sentences.generator import Generator
-from training.sentences.targets import Targets, choose_targets
-from training.sentences.views import Views
-from training.sentences.vocabulary import trimmed, word_pairs
+from protolens.runtime.parallel import progress
+from protolens.schemas.narrator import NarratorSettings
+from protolens.training.loop.device import mixed_precision
+from protolens.training.sentences import losses
+from protolens.training.sentences.classifier import SentenceClassifier
+from protolens.training.sentences.corpus import Corpus
+from protolens.training.sentences.detectors import FOLDS
+from protolens.training.sentences.generator import Generator
+from protolens.training.sentences.targets import Targets, choose_targets
+from protolens.training.sentences.views import Views
+from protolens.training.sentences.vocabulary import trimmed, word_pairs
 
 _DETECTOR_BATCH, _DETECTOR_RATE = 32, 0.015
 _SAMPLES = 4

@@ -12,9 +12,9 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from training.addons import unit
-from training.sentences.corpus import Corpus
-from training.sentences.vocabulary import previous_tokens, word_pairs
+from protolens.training.models.addons import unit
+from protolens.training.sentences.corpus import Corpus
+from protolens.training.sentences.vocabulary import previous_tokens, word_pairs
 
 _PER_PHOTO = 3
 _OWN_SHARE = 0.1

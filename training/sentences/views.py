@@ -6,17 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from runtime.matched import MatchedCells
-from runtime.parallel import progress
-from schemas.reasoning import Reasoning
-from schemas.run import Entry
-from training.backbone import Features
-from training.features import FeatureStore
-from training.gather import gathered_columns
-from training.network import Network
-from training.rows import RowFile
-from training.sentences.detectors import FOLDS, regions
-from training.sentences.generator import Generator
+from protolens.runtime.evidence_cells import EvidenceCells
+from protolens.runtime.parallel import progress
+from protolens.schemas.reasoning import Reasoning
+from protolens.schemas.run import Entry
+from protolens.training.features.backbone import Features
+from protolens.training.features.memory_map import MemoryMap
+from protolens.training.features.store import FeatureStore
+from protolens.training.loop.concatenation import concatenate_columns
+from protolens.training.models.network import Network
+from protolens.training.sentences.detectors import FOLDS, regions
+from protolens.training.sentences.generator import Generator
 
 _BATCH = 8
 
@@ -34,7 +34,7 @@ class Views:
         self, model: Reasoning, network: Network, store: FeatureStore, entries: Sequence[Entry]
     ) -> None:
         store.fill(entries)
-        self._regions, matched = RowFile(), MatchedCells(model)
+        self._regions, matched = MemoryMap(), EvidenceCells(model)
 
         def view(features: Features) -> list[Tensor]:
             cells, pooled, _ = features
@@ -49,7 +49,7 @@ class Views:
 
         batches, count = store.stream(entries, _BATCH), -(-len(entries) // _BATCH)
         views = map(view, progress(batches, "Matching patches", count, "batch"))
-        self.pooled, self.patches, self.predicted = gathered_columns(views, len(entries))
+        self.pooled, self.patches, self.predicted = concatenate_columns(views, len(entries))
 
     def __len__(self) -> int:
         return len(self.pooled)

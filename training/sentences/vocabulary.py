@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from runtime.phrasing import SUBJECTS
-from schemas.narrator import END, LONGEST_SENTENCE
+from protolens.runtime.phrasing import SUBJECTS
+from protolens.schemas.narrator import END, LONGEST_SENTENCE
 
 UNKNOWN = 1
 _MOST_WORDS = 500

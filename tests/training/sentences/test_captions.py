@@ -3,10 +3,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from schemas.errors import UserError
-from schemas.run import Entry, photos_in
-from training.sentences.captions import PhotoFinder, read_captions
-from training.sentences.vocabulary import split_words
+from protolens.schemas.errors import UserError
+from protolens.schemas.run import Entry, photos_in
+from protolens.training.sentences.captions import PhotoFinder, read_captions
+from protolens.training.sentences.vocabulary import split_words
 
 
 def record_of(*paths, data="/photos", copies=()):

@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 import torch
 
-from schemas.narrator import END, NarratorSettings
-from schemas.run import Entry
-from training.sentences import losses
-from training.sentences.captions import Captions
-from training.sentences.consensus import Cider
-from training.sentences.corpus import Corpus
-from training.sentences.stages import Stages
-from training.sentences.targets import choose_targets
-from training.sentences.views import Views
-from training.sentences.vocabulary import UNKNOWN, encode, word_pairs
+from protolens.schemas.narrator import END, NarratorSettings
+from protolens.schemas.run import Entry
+from protolens.training.sentences import losses
+from protolens.training.sentences.captions import Captions
+from protolens.training.sentences.consensus import Cider
+from protolens.training.sentences.corpus import Corpus
+from protolens.training.sentences.stages import Stages
+from protolens.training.sentences.targets import choose_targets
+from protolens.training.sentences.views import Views
+from protolens.training.sentences.vocabulary import UNKNOWN, encode, word_pairs
 
 SETTINGS = NarratorSettings(
     width=32,

@@ -1,0 +1,1 @@
+"""What a frozen backbone sees in each photo: regions, the cache, and statistics."""

@@ -1,0 +1,129 @@
+"""A timm model as a map of cells, whatever its family."""
+
+import hashlib
+import logging
+from typing import Any, NamedTuple
+
+import timm
+import torch
+from timm.models import VisionTransformer
+from torch import Tensor, nn
+from torch.nn import functional
+
+from protolens.schemas.errors import UserError
+from protolens.schemas.reasoning import Grid
+from protolens.schemas.recipe import Recipe
+
+# On a coarser map one cell is already a large part of the photo, so nothing is averaged.
+_LEAST_SIDE_PER_WINDOW = 3.2
+
+
+class Features(NamedTuple):
+    cells: Tensor  # [N, U, C], row by row
+    pooled: Tensor  # [N, C]: the class token, or the mean cell
+    saliency: Tensor  # [N, U]: where the backbone itself looks. It guides training only.
+
+
+class Backbone(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, recipe: Recipe, download: bool) -> None:
+        super().__init__()
+        self.size, self.smoothing = recipe.image_size, recipe.smoothing
+        self.model: Any = _create(recipe.backbone, self.size, download and recipe.pretrained)
+        config: Any = self.model.pretrained_cfg
+        for name in ("mean", "std"):
+            values = torch.tensor(config[name]).view(1, 3, 1, 1) * 255
+            self.register_buffer(name, values)
+        self.requires_grad_(False).eval()
+        cells, _ = self(torch.zeros(1, self.size, self.size, 3))
+        side, self.channels = round(cells.shape[1] ** 0.5), cells.shape[2]
+        if side < 2 or side**2 != cells.shape[1]:
+            raise UserError(f"{recipe.backbone} gives no square map of cells at {self.size} px.")
+        fits = side >= _LEAST_SIDE_PER_WINDOW * recipe.window
+        self.grid = Grid(side=side, window=recipe.window if fits else 1)
+
+    def normalise(self, pixels: Tensor) -> Tensor:
+        """[N, H, W, 3] in 0..255 to the model's input [N, 3, H, W]."""
+        return (pixels.float().permute(0, 3, 1, 2) - self.mean) / self.std
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """Cells [N, U, C] and the pooled feature [N, C]."""
+        return self.encode(self.normalise(pixels))
+
+    def encode(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        tokens = self.model.forward_features(smooth(inputs) if self.smoothing else inputs)
+        if tokens.ndim == 4:
+            channels_last = getattr(self.model, "output_fmt", "NCHW") == "NHWC"
+            # OpenVINO would fold a final transpose into the head, across the cut at `features`.
+            tokens = (tokens if channels_last else tokens.permute(0, 2, 3, 1)).flatten(1, 2)
+        cells = tokens[:, getattr(self.model, "num_prefix_tokens", 0) :]
+        return cells, tokens[:, 0] if self._has_class_token else cells.mean(1)
+
+    def describe(self, inputs: Tensor) -> Features:
+        """Saliency is the class token's last attention or, without one, a cell's squared length."""
+        attention = self.model.blocks[-1].attn if self._has_class_token else None
+        if not isinstance(self.model, VisionTransformer) or not hasattr(attention, "qkv"):
+            cells, pooled = self.encode(inputs)
+            energy = cells.float().square().sum(2)
+            return Features(cells, pooled, functional.normalize(energy, p=1))
+        assert attention is not None
+        seen: list[Tensor] = []
+        with attention.qkv.register_forward_hook(lambda _, __, output: seen.append(output)):
+            cells, pooled = self.encode(inputs)
+        queries, keys, _ = seen[0].unflatten(2, (3, attention.num_heads, -1)).unbind(2)
+        logits = torch.einsum("nhd,nuhd->nhu", queries[:, 0], keys[:, -cells.shape[1] :])
+        return Features(cells, pooled, (logits.float() * attention.scale).softmax(2).mean(1))
+
+    def last_block(self) -> list[nn.Parameter]:
+        """The parameters of timm's last group below the head, such as ResNet-50's `layer4.2`."""
+        matcher = self.model.group_matcher(coarse=False)
+        groups = timm.models.group_parameters(self.model, matcher, return_values=True)
+        return list(groups[max(groups)])
+
+    def fingerprint(self) -> str:
+        """A hash of the weights and the input's treatment, which together fix the features."""
+        name = self.model.pretrained_cfg["architecture"]
+        digest = hashlib.sha256(f"{self.size} {self.smoothing} {name}".encode())
+        for tensor in self.state_dict().values():
+            digest.update(tensor.cpu().contiguous().numpy().data)
+        return digest.hexdigest()[:20]
+
+    @property
+    def _has_class_token(self) -> bool:
+        return getattr(self.model, "cls_token", None) is not None
+
+
+def smooth(inputs: Tensor) -> Tensor:
+    """[N, 3, H, W], blurred by (1, 2, 1) / 4 along each side, with the border repeated."""
+    for axis in (2, 3):
+        padded = torch.cat([inputs.narrow(axis, 0, 1), inputs, inputs.narrow(axis, -1, 1)], axis)
+        before, after = (padded.narrow(axis, start, inputs.shape[axis]) for start in (0, 2))
+        inputs = (before + after) / 4 + inputs / 2
+    return inputs
+
+
+def average_window(cells: Tensor, grid: Grid) -> Tensor:
+    """Each cell [N, U, C] as the mean of its window, cut at the border."""
+    if grid.window == 1:
+        return cells
+    image = cells.unflatten(1, (grid.side, grid.side)).permute(0, 3, 1, 2)
+    image = functional.avg_pool2d(image, grid.window, 1, grid.window // 2, count_include_pad=False)
+    return image.permute(0, 2, 3, 1).flatten(1, 2)
+
+
+def _create(name: str, size: int, pretrained: bool) -> nn.Module:
+    if not timm.is_model(name):
+        raise UserError(f"timm has no model named {name!r}. `timm.list_models()` lists them.")
+    # Without a network it would log each of its dozen tries.
+    logging.getLogger("huggingface_hub.utils._http").setLevel(logging.ERROR)
+    try:
+        config = timm.models.get_pretrained_cfg(name)
+        options: dict[str, Any] = {"img_size": size} if config and config.fixed_input_size else {}
+        return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
+    except Exception as error:  # The hub's client raises many types.
+        raise UserError(
+            f"The backbone {name} could not be loaded. Its first use needs a connection to "
+            f"huggingface.co, or a copy in HF_HOME. The cause: {str(error).splitlines()[0]}"
+        ) from error

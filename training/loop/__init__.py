@@ -1,0 +1,1 @@
+"""Fitting: the optimisation loop, its batches, its devices and its validation."""

@@ -1,0 +1,1 @@
+"""The kinds of model, and the parts that they share."""

@@ -1,0 +1,78 @@
+"""What both kinds share: an add-on, prototypes, and the best match of each."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from protolens.schemas.reasoning import Concepts, Tree
+from protolens.schemas.recipe import Recipe
+from protolens.training.models.addons import create_addon
+from protolens.training.models.similarity import best_matches, similarity_maps
+
+
+class Matches(NamedTuple):
+    latent: Tensor  # [N, U, D]
+    maps: Tensor  # [N, U, P]
+    similarities: Tensor  # [N, P]
+    cells: Tensor  # [N, P]
+
+
+class Head(nn.Module, ABC):
+    sources: Tensor  # [P, C]: the backbone's feature of each prototype's patch, once projected
+
+    def __init__(self, recipe: Recipe, channels: int, prototypes: int, words: int = 0) -> None:
+        super().__init__()
+        self.similarity = recipe.similarity
+        self.addon = create_addon(recipe, channels, words)
+        self.vectors = nn.Parameter(torch.rand(prototypes, recipe.latent_width(channels)))
+        self.register_buffer("sources", torch.zeros(prototypes, channels))
+        # While anchored, a prototype is the add-on's output for its patch, whatever that learns.
+        self.anchored = False
+
+    def prototypes(self) -> Tensor:
+        return self.addon(self.sources) if self.anchored else self.vectors
+
+    @torch.no_grad()
+    def settle(self) -> None:
+        """Make each prototype its source patch, as the add-on now sees it."""
+        self.vectors.copy_(self.addon(self.sources))
+        self.anchored = False
+
+    def match(self, cells: Tensor) -> Matches:
+        """For window-averaged cells [N, U, C]."""
+        latent, prototypes = self.addon(cells), self.prototypes()
+        maps = similarity_maps(self.similarity, latent, prototypes)
+        return Matches(latent, maps, *best_matches(self.similarity, latent, prototypes, maps))
+
+    @abstractmethod
+    def decide(self, similarities: Tensor) -> dict[str, Tensor]:
+        """The exported decision: `label` [N], and the outputs that explain it."""
+
+    @abstractmethod
+    def class_scores(self, similarities: Tensor) -> Tensor:
+        """Differentiable scores [N, K]: TesNet's logits, or the soft tree's log-probabilities."""
+
+    @abstractmethod
+    def losses(self, cells: Tensor, targets: Tensor, done: float) -> dict[str, Tensor]:
+        """Weighted loss terms for targets [N, K], with the share `done` of the stage behind."""
+
+    @abstractmethod
+    def source_classes(self) -> Tensor:
+        """[K, P]: whether a prototype may be a patch of a class's photos."""
+
+    @abstractmethod
+    def decision_parameters(self) -> list[nn.Parameter]:
+        """What a stage's `decision_rate` trains."""
+
+    @abstractmethod
+    def decision_record(self, labels: Sequence[str], ids: Sequence[int]) -> Concepts | Tree:
+        """The decision as the sidecar holds it, given each column's prototype id."""
+
+    def start_epoch(self, steps: int) -> None:
+        """Called before each epoch."""
+
+    def after_step(self) -> None:
+        """Called after each optimiser step, without gradient."""

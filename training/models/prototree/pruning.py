@@ -1,0 +1,61 @@
+"""Cutting a tree down by what its leaves learned."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from protolens.schemas.errors import UserError
+from protolens.training.models.prototree import shape
+from protolens.training.models.prototree.head import TreeHead
+from protolens.training.models.prototree.shape import Branch, Fork
+
+
+def decisive_leaves(counts: Tensor) -> set[int]:
+    """Leaves whose best class is clearly above chance: 2 / K, capped for very few classes."""
+    classes = counts.shape[1]
+    least = min(2 / classes, (1 + 1 / classes) / 2)
+    return set((counts.softmax(1).amax(1) > least).nonzero()[:, 0].tolist())
+
+
+def merged(branch: Branch, counts: Tensor) -> Branch:
+    """Join sibling leaves of one class into the first, adding to its row of `counts`."""
+    if isinstance(branch, int):
+        return branch
+    present, absent = merged(branch.present, counts), merged(branch.absent, counts)
+    both_leaves = isinstance(present, int) and isinstance(absent, int)
+    if both_leaves and counts[present].argmax() == counts[absent].argmax():
+        counts[present] += counts[absent]
+        return present
+    return Fork(branch.node, present, absent)
+
+
+def busiest_leaves(leaves: list[int], counts: Tensor, spare: int) -> set[int]:
+    """Each class's most used leaf, and the `spare` most used of the others."""
+    mass, classes = counts.max(1)
+    ranked = sorted(leaves, key=lambda leaf: -float(mass[leaf]))
+    main = set({int(classes[leaf]): leaf for leaf in reversed(ranked)}.values())
+    return main | set([leaf for leaf in ranked if leaf not in main][:spare])
+
+
+@torch.no_grad()
+def prune(head: TreeHead) -> list[int]:
+    """Shrink `head` in place. Returns the former index of each leaf that is left."""
+    counts = head.counts.clone()
+    root = shape.keeping(shape.from_children(head.child_ids.tolist()), decisive_leaves(counts))
+    if root is not None and head.settings.spare_leaves is not None:
+        root = merged(root, counts)
+        spare = math.ceil(head.settings.spare_leaves * counts.shape[1])
+        root = shape.keeping(root, busiest_leaves(shape.leaves(root), counts, spare))
+    if root is None or isinstance(root := merged(root, counts), int):
+        raise UserError(
+            "The tree did not learn to tell any two classes apart, so pruning would leave nothing. "
+            "Train for more epochs, or check the labels."
+        )
+    nodes, leaves = [fork.node for fork in shape.forks(root)], shape.leaves(root)
+    head.vectors = nn.Parameter(head.vectors[nodes])
+    head.thresholds = nn.Parameter(head.thresholds[nodes])
+    head.sources, head.counts = head.sources[nodes], counts[leaves]
+    head.child_ids = shape.to_children(root).to(counts.device)
+    head.turns = shape.turns(head.child_ids)
+    return leaves
