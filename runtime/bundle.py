@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -72,9 +73,22 @@ class Bundle:
         name = patch_file(prototype)
         return self.folder / name if name in self.sidecar.files else None
 
+    def picture(self, prototype: int) -> bytes | None:
+        """The prototype's patch as a JPEG, if the bundle has pictures."""
+        name = patch_file(prototype)
+        return self.read(name) if name in self.sidecar.files else None
+
+    def read(self, name: str) -> bytes:
+        """A file as it was when the bundle was opened, and never that of a later export."""
+        with suppress(FileNotFoundError):
+            data = (self.folder / name).read_bytes()
+            if hashlib.sha256(data).hexdigest() == self.sidecar.files[name]:
+                return data
+        raise UserError(f"{self.folder} has changed since it was opened. Load it again.")
+
     def seen(self) -> set[str]:
         """Fingerprints of the training photos and their known copies, which no score may count."""
-        return set(json.loads((self.folder / SEEN).read_bytes()))
+        return set(json.loads(self.read(SEEN)))
 
     def write_sidecar(self) -> None:
         with whole_file(self.folder / SIDECAR) as draft:

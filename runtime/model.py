@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from protolens.runtime.bundle import Bundle
+from protolens.runtime.bundle import Bundle, patch_file
 from protolens.runtime.engines import Outputs
 from protolens.runtime.engines.batching import Batcher
 from protolens.runtime.engines.choice import choose_engine
@@ -25,22 +25,24 @@ class Model:
         engine: EngineName | None = None,
         precision: Precision | None = None,
         threads: int | None = None,
+        worker: int = 0,
     ) -> None:
+        """`worker` numbers a server's processes, which take the GPUs in turn."""
         self.bundle = Bundle.open(folder)
         self.sidecar = sidecar = self.bundle.sidecar
         self.size = sidecar.preprocessing.size
         cores = threads or usable_cpus()
-        self.engine = choose_engine(self.bundle, cores, engine, precision)
+        # Before the engine, whose check notices a folder that was replaced meanwhile.
+        narrator = Narrator(folder, sidecar) if has_narrator(sidecar.files) else None
+        self.engine = choose_engine(self.bundle, cores, engine, precision, worker)
         # OpenVINO and CUDA work on threads of their own; spare callers keep them fed meanwhile.
         spare = {"onnxruntime": 0, "openvino": cores, "cuda": self.engine.batch_size}
         self.threads = cores + spare[self.engine.name]
         self._batcher = Batcher(self.engine)
-        ref = ModelRef(name=sidecar.name, kind=sidecar.kind, version=sidecar.version)
-        pictures = self.bundle.patch(sidecar.prototypes[0].id) is not None
-        narrator = Narrator(folder, sidecar) if has_narrator(sidecar.files) else None
-        self.explainer = Explainer(sidecar, sidecar.calibration, ref, pictures, narrator)
         self.info = ModelInfo(
-            **dict(ref),
+            name=sidecar.name,
+            kind=sidecar.kind,
+            version=sidecar.version,
             engine=self.engine.name,
             precision=self.engine.precision,
             backbone=sidecar.backbone,
@@ -48,6 +50,9 @@ class Model:
             accuracy=sidecar.accuracy,
             sentences=narrator is not None,
         )
+        pictures = patch_file(sidecar.prototypes[0].id) in sidecar.files
+        ref = ModelRef(**dict(self.info))
+        self.explainer = Explainer(sidecar, sidecar.calibration, ref, pictures, narrator)
 
     def detail(self) -> ModelDetail:
         sidecar = self.sidecar

@@ -3,6 +3,7 @@
 A precision that passed on one CPU can fail on another; int8 saturates without VNNI, for example.
 """
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,8 @@ def write_probes(path: Path, pixels: Pixels, reference: Engine) -> None:
 
 
 def check_probes(bundle: Bundle, engine: Engine) -> None:
-    with np.load(bundle.folder / PROBES) as probes:
+    # Read after the graph, so this also shows that the folder was not replaced while it loaded.
+    with np.load(io.BytesIO(bundle.read(PROBES))) as probes:
         answers = [engine.run(image[None]) for image in probes["image"]]
         for name in _COMPARED:
             found = np.concatenate([answer[name] for answer in answers])

@@ -27,5 +27,9 @@ def read_versioned[Stored: Record](path: Path, record: type[Stored], supported: 
         return record.model_validate(fields)
     except ValidationError as error:
         raise UserError(f"{path} is damaged: {describe(error.errors())}") from error
+    except RecursionError:
+        raise UserError(f"{path} is damaged: it is nested too deeply.") from None
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}.") from error
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} is damaged: {error!r}") from error

@@ -2,6 +2,8 @@
 
 import ctypes
 import logging
+import platform
+from contextlib import suppress
 from importlib.util import find_spec
 
 from protolens.runtime.bundle import Bundle
@@ -16,7 +18,7 @@ logger = logging.getLogger("protolens")
 Setting = tuple[EngineName, Precision]
 
 
-def open_engine(bundle: Bundle, setting: Setting, threads: int) -> Engine:
+def open_engine(bundle: Bundle, setting: Setting, threads: int, gpu: int = 0) -> Engine:
     """Load without any check. The imports wait, as each library costs time and memory."""
     name, precision = setting
     if name == "openvino":
@@ -25,13 +27,16 @@ def open_engine(bundle: Bundle, setting: Setting, threads: int) -> Engine:
         return OpenVinoEngine(bundle.graph(precision), precision, threads)
     from protolens.runtime.engines.onnx_runtime import OnnxRuntimeEngine
 
-    return OnnxRuntimeEngine(bundle.graph(precision), cuda=name == "cuda")
+    return OnnxRuntimeEngine(bundle.graph(precision), cuda=name == "cuda", gpu=gpu)
 
 
 def cpu_settings() -> list[Setting]:
     """What this CPU can run, fastest first. With AMX, bfloat16 beats int8."""
     if not find_spec("openvino"):
         return [("onnxruntime", "float32")]
+    if platform.machine().lower() in ("aarch64", "arm64"):
+        # OpenVINO runs int8 graphs in floating point there: all of the error, none of the speed.
+        return [("onnxruntime", "float32"), ("openvino", "float32"), ("openvino", "int8")]
     lower: list[Precision] = ["int8", "bfloat16"] if has_bfloat16() else ["int8"]
     if "amx_bf16" in cpu_flags():
         lower.reverse()
@@ -39,18 +44,26 @@ def cpu_settings() -> list[Setting]:
     return [*fast, ("onnxruntime", "float32"), ("openvino", "float32")]
 
 
-def has_gpu() -> bool:
-    """Whether the NVIDIA driver sees a device, asked without loading an engine."""
+def gpu_count() -> int:
+    """The devices that the NVIDIA driver sees, asked without loading an engine."""
+    count = ctypes.c_int(0)
     for library in ("libcuda.so.1", "nvcuda.dll"):
-        try:
-            return bool(ctypes.CDLL(library).cuInit(0) == 0)
-        except OSError:
-            continue
-    return False
+        with suppress(OSError):
+            if (driver := ctypes.CDLL(library)).cuInit(0) == 0:
+                driver.cuDeviceGetCount(ctypes.byref(count))
+    return count.value
+
+
+def has_gpu() -> bool:
+    return gpu_count() > 0
 
 
 def choose_engine(
-    bundle: Bundle, threads: int, engine: EngineName | None, precision: Precision | None
+    bundle: Bundle,
+    threads: int,
+    engine: EngineName | None,
+    precision: Precision | None,
+    worker: int = 0,
 ) -> Engine:
     """The first setting that fits the pins, was measured, loads and passes the probes."""
     gpu: list[Setting] = [("cuda", "float32")] if engine == "cuda" or has_gpu() else []
@@ -72,13 +85,20 @@ def choose_engine(
         )
     for setting in allowed[:-1]:
         try:
-            return _checked_engine(bundle, setting, threads)
+            return _checked_engine(bundle, setting, threads, worker)
         except UserError as error:
             logger.warning("Not using %s %s for %s. %s", *setting, bundle.sidecar.name, error)
-    return _checked_engine(bundle, allowed[-1], threads)
+    return _checked_engine(bundle, allowed[-1], threads, worker)
 
 
-def _checked_engine(bundle: Bundle, setting: Setting, threads: int) -> Engine:
-    engine = open_engine(bundle, setting, threads)
-    check_probes(bundle, engine)
+def _checked_engine(bundle: Bundle, setting: Setting, threads: int, worker: int) -> Engine:
+    gpu = worker % max(1, gpu_count()) if setting[0] == "cuda" else 0
+    try:
+        engine = open_engine(bundle, setting, threads, gpu)
+        check_probes(bundle, engine)
+    except UserError:
+        raise
+    except Exception as error:  # The engines' own errors share no narrower type.
+        cause = " ".join(str(error).split()) or repr(error)
+        raise UserError(f"{' '.join(setting)} cannot run {bundle.sidecar.name}: {cause}") from error
     return engine

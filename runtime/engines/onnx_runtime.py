@@ -1,6 +1,8 @@
 """ONNX Runtime in float32: the reference on a CPU, and the engine for CUDA."""
 
+import sys
 from collections.abc import Collection
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import onnxruntime
@@ -16,7 +18,7 @@ _CUDA = "CUDAExecutionProvider"
 class OnnxRuntimeEngine:
     precision: Precision = "float32"
 
-    def __init__(self, graph: Path, cuda: bool = False) -> None:
+    def __init__(self, graph: Path, cuda: bool = False, gpu: int = 0) -> None:
         self.name: EngineName = "cuda" if cuda else "onnxruntime"
         self.batch_size = 8 if cuda else 1
         options = onnxruntime.SessionOptions()
@@ -27,11 +29,16 @@ class OnnxRuntimeEngine:
         if cuda:
             if _CUDA not in onnxruntime.get_available_providers():
                 raise UserError("CUDA needs the onnxruntime-gpu package, which is not installed.")
-            onnxruntime.preload_dlls()
+            # It prints its remarks, and standard output is for results.
+            with redirect_stdout(sys.stderr):
+                onnxruntime.preload_dlls()
             # TF32, its default, would round similarities to ten bits.
-            providers.insert(0, (_CUDA, {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}))
-        self._session = onnxruntime.InferenceSession(graph, options, providers=providers)
-        self._session.disable_fallback()
+            settings = {"device_id": gpu, "use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
+            providers.insert(0, (_CUDA, settings))
+        # Its own fallback prints too, and would load the graph on the CPU for nothing.
+        self._session = onnxruntime.InferenceSession(
+            graph, options, providers=providers, enable_fallback=False
+        )
         if cuda and _CUDA not in self._session.get_providers():
             raise UserError(
                 "CUDA did not load. It needs an NVIDIA GPU, its driver, and the `cuda` extra."

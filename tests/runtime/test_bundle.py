@@ -6,7 +6,8 @@ import onnx
 import onnxruntime
 import pytest
 
-from protolens.runtime.bundle import GRAPH, PROBES, SIDECAR, Bundle
+from protolens.runtime.bundle import GRAPH, PROBES, SIDECAR, Bundle, patch_file
+from protolens.runtime.engines.choice import choose_engine
 from protolens.runtime.images import decode
 from protolens.runtime.model import Model
 from protolens.schemas.errors import UserError
@@ -28,6 +29,7 @@ def edit_sidecar(folder, **changes):
         (lambda folder: (folder / GRAPH).write_bytes(b"other"), "hash has changed"),
         (lambda folder: (folder / PROBES).unlink(), "probes.npz is missing"),
         (lambda folder: (folder / SIDECAR).write_text("{"), "damaged"),
+        (lambda folder: (folder / SIDECAR).write_text("[" * 10**6), "nested too deeply"),
         (lambda folder: edit_sidecar(folder, labels=list("abcd")), "altered"),
         (lambda folder: edit_sidecar(folder, format_version=2), "Upgrade Protolens"),
         (lambda folder: edit_sidecar(folder, files={"../other": "0"}), "damaged"),
@@ -54,3 +56,15 @@ def test_any_onnx_runtime_can_classify_with_the_graph_alone(bundle_of, kind, dra
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
     [labels] = session.run(["label"], {"image": batch})
     assert [model.info.labels[index] for index in labels] == [model.predict(d).label for d in files]
+
+
+def test_an_open_bundle_never_reads_what_replaced_it(copy, bundle_of):
+    bundle = Bundle.open(copy)
+    prototype = bundle.sidecar.prototypes[0].id
+    assert bundle.picture(prototype) == (copy / patch_file(prototype)).read_bytes()
+    (copy / patch_file(prototype)).write_bytes(b"other")
+    with pytest.raises(UserError, match="has changed since"):
+        bundle.picture(prototype)
+    shutil.copytree(bundle_of("prototree"), copy, dirs_exist_ok=True)
+    with pytest.raises(UserError, match="has changed since"):
+        choose_engine(bundle, 1, "onnxruntime", None)

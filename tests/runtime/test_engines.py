@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import onnxruntime
 import pytest
 
 from protolens.runtime.bundle import Bundle
@@ -84,6 +85,44 @@ def test_the_order_follows_the_cpu(monkeypatch, flags, order):
     monkeypatch.setattr(choice, "cpu_flags", lambda: flags)
     monkeypatch.setattr(choice, "has_bfloat16", lambda: bool(flags))
     assert [precision for _, precision in choice.cpu_settings()][:-1] == order
+
+
+def test_arm_does_not_start_with_int8(monkeypatch):
+    monkeypatch.setattr(choice.platform, "machine", lambda: "aarch64")
+    assert [precision for _, precision in choice.cpu_settings()] == ["float32", "float32", "int8"]
+
+
+@pytest.mark.usefixtures("without_gpu")
+def test_a_library_that_fails_in_its_own_way_is_passed_over(bundle_of, monkeypatch, caplog):
+    def fail(*_):
+        raise RuntimeError("no such\ninstruction")
+
+    monkeypatch.setattr("protolens.runtime.engines.open_vino.OpenVinoEngine", fail)
+    bundle = measured(bundle_of("tesnet"), ["int8"])
+    assert choose_engine(bundle, 1, None, None).name == "onnxruntime"
+    assert "no such instruction" in caplog.text
+    with pytest.raises(UserError, match="openvino float32 cannot run tesnet: no such instruction"):
+        choose_engine(bundle, 1, "openvino", None)
+
+
+@pytest.mark.skipif(choice.has_gpu(), reason="needs a host without a GPU")
+def test_an_unusable_gpu_is_passed_over_and_prints_nothing(bundle_of, monkeypatch, capfd):
+    asked, session = [], onnxruntime.InferenceSession
+
+    def noted(*arguments, providers, **options):
+        asked.extend(each[1]["device_id"] for each in providers if isinstance(each, tuple))
+        return session(*arguments, providers=providers, **options)
+
+    folder = bundle_of("tesnet")
+    capfd.readouterr()
+    monkeypatch.setattr(choice, "gpu_count", lambda: 2)
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: print("Failed to load"))
+    monkeypatch.setattr(onnxruntime, "InferenceSession", noted)
+    for worker in range(3):
+        assert Model(folder, precision="float32", worker=worker).engine.name == "onnxruntime"
+    assert asked == [0, 1, 0]
+    assert capfd.readouterr().out == ""
 
 
 def test_the_probes_catch_an_engine_that_computes_something_else(bundle_of):
