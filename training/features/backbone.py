@@ -1,7 +1,6 @@
 """A timm model as a map of cells, whatever its family."""
 
 import hashlib
-import logging
 from typing import Any, NamedTuple
 
 import timm
@@ -10,9 +9,11 @@ from timm.models import VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional
 
+from protolens.schemas.architecture import Architecture
 from protolens.schemas.errors import UserError
 from protolens.schemas.reasoning import Grid
 from protolens.schemas.recipe import Recipe
+from protolens.training.features.timm_models import create_model
 
 # On a coarser map one cell is already a large part of the photo, so nothing is averaged.
 _LEAST_SIDE_PER_WINDOW = 3.2
@@ -25,20 +26,29 @@ class Features(NamedTuple):
 
 
 class Backbone(nn.Module):
+    model: Any
     mean: Tensor
     std: Tensor
 
-    def __init__(self, recipe: Recipe, download: bool) -> None:
+    def __init__(self, recipe: Recipe, download: bool, stored: Architecture | None = None) -> None:
+        """`stored` is an earlier backbone's `architecture`, which spares a look at its source."""
         super().__init__()
         self.size, self.smoothing = recipe.image_size, recipe.smoothing
-        self.model: Any = _create(recipe.backbone, self.size, download and recipe.pretrained)
+        pretrained = download and recipe.pretrained
+        self.model, self.architecture = create_model(recipe.backbone, self.size, pretrained, stored)
         config: Any = self.model.pretrained_cfg
         for name in ("mean", "std"):
-            values = torch.tensor(config[name]).view(1, 3, 1, 1) * 255
+            values = torch.tensor(config[name]).view(1, -1, 1, 1) * 255
             self.register_buffer(name, values)
         self.requires_grad_(False).eval()
-        cells, _ = self(torch.zeros(1, self.size, self.size, 3))
-        side, self.channels = round(cells.shape[1] ** 0.5), cells.shape[2]
+        try:
+            cells, _ = self(torch.zeros(1, self.size, self.size, 3))
+            side, self.channels = round(cells.shape[1] ** 0.5), cells.shape[2]
+        except Exception as error:  # Each family fails in its own way; CrossViT gives two maps.
+            raise UserError(
+                f"{recipe.backbone} gives no single map of cells for a colour image of "
+                f"{self.size} px. Choose another backbone or size. The cause: {error}"
+            ) from error
         if side < 2 or side**2 != cells.shape[1]:
             raise UserError(f"{recipe.backbone} gives no square map of cells at {self.size} px.")
         fits = side >= _LEAST_SIDE_PER_WINDOW * recipe.window
@@ -85,7 +95,8 @@ class Backbone(nn.Module):
     def fingerprint(self) -> str:
         """A hash of the weights and the input's treatment, which together fix the features."""
         name = self.model.pretrained_cfg["architecture"]
-        digest = hashlib.sha256(f"{self.size} {self.smoothing} {name}".encode())
+        arguments = self.architecture.arguments if self.architecture else ""
+        digest = hashlib.sha256(f"{self.size} {self.smoothing} {name}{arguments}".encode())
         for tensor in self.state_dict().values():
             digest.update(tensor.cpu().contiguous().numpy().data)
         return digest.hexdigest()[:20]
@@ -111,19 +122,3 @@ def average_window(cells: Tensor, grid: Grid) -> Tensor:
     image = cells.unflatten(1, (grid.side, grid.side)).permute(0, 3, 1, 2)
     image = functional.avg_pool2d(image, grid.window, 1, grid.window // 2, count_include_pad=False)
     return image.permute(0, 2, 3, 1).flatten(1, 2)
-
-
-def _create(name: str, size: int, pretrained: bool) -> nn.Module:
-    if not timm.is_model(name):
-        raise UserError(f"timm has no model named {name!r}. `timm.list_models()` lists them.")
-    # Without a network it would log each of its dozen tries.
-    logging.getLogger("huggingface_hub.utils._http").setLevel(logging.ERROR)
-    try:
-        config = timm.models.get_pretrained_cfg(name)
-        options: dict[str, Any] = {"img_size": size} if config and config.fixed_input_size else {}
-        return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
-    except Exception as error:  # The hub's client raises many types.
-        raise UserError(
-            f"The backbone {name} could not be loaded. Its first use needs a connection to "
-            f"huggingface.co, or a copy in HF_HOME. The cause: {str(error).splitlines()[0]}"
-        ) from error
