@@ -8,7 +8,7 @@ from protolens.schemas.base import Record
 from protolens.schemas.narrator import NarratorRecord
 from protolens.schemas.reasoning import Prototype, Reasoning
 from protolens.schemas.recipe import Recipe
-from protolens.schemas.sidecar import Split
+from protolens.schemas.sidecar import Levels, Split
 
 RUN_FORMAT = 1
 
@@ -19,6 +19,9 @@ class Entry(Record):
     label: str
     split: Split
     copy_of: str | None = Field(default=None, description="Set on a duplicate, which is not used.")
+    group: int | None = Field(default=None, description="Shared by photos that are related.")
+    fold: int | None = Field(default=None, description="Set where the run is cross-validated.")
+    signature: str | None = Field(default=None, description="Recognises a copy of the photo.")
 
 
 class StageFigures(Record):
@@ -36,6 +39,7 @@ class RunRecord(Reasoning):
     recipe: Recipe
     data: str = Field(description="The folder that the manifest's paths started from.")
     manifest: list[Entry]
+    levels: Levels | None = Field(default=None, description="Set if the photos are deep images.")
     stages: list[StageFigures]
     probe_accuracy: float = Field(description="A black-box linear probe on the same backbone.")
     never_predicted: list[str]

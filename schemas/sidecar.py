@@ -14,6 +14,8 @@ NAME_PATTERN = r"^\w[\w .-]{0,99}$"
 EngineName = Literal["cuda", "openvino", "onnxruntime"]
 Precision = Literal["float32", "bfloat16", "int8"]
 Split = Literal["train", "val", "test"]
+# The values of a deep image, one of more than 8 bits, that become black and white.
+Levels = tuple[float, float]
 InnerPath = Annotated[str, Field(pattern=r"^([a-z]+/)?\w[\w.-]*$")]
 
 
@@ -22,6 +24,11 @@ class Preprocessing(Record):
 
     size: PositiveInt
     resample: Literal["bicubic"] = "bicubic"
+    levels: Levels | None = Field(
+        default=None,
+        description="The values of a deep image that become black and white. If null, each takes "
+        "the smallest usual bit depth that holds its values.",
+    )
 
 
 class Calibration(Record):
@@ -46,8 +53,13 @@ class Measurement(Record):
     engine: EngineName
     cpu: str
     accuracy: float | None = Field(description="Null if every image had been trained on.")
-    split: Split
+    split: Split | Literal["cross-validation", "given"] = Field(
+        description="What the accuracy was measured on. `given` means photos given to `verify`."
+    )
     count: NonNegativeInt
+    interval: tuple[float, float] | None = Field(
+        default=None, description="95% interval of the accuracy, which allows for related photos."
+    )
     agreement: Agreement | None = None
     passed: bool = True
 

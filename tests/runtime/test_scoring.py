@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from protolens.runtime.calibration import calibrate, class_probabilities
+from protolens.runtime.intervals import accuracy_interval, describe_accuracy
 from protolens.runtime.model import Model
 from protolens.runtime.scoring import auroc, calibration_error, score
 
@@ -31,3 +32,15 @@ def test_calibration_finds_the_scale_that_made_the_labels(bundle_of):
     probabilities = class_probabilities(scores, fitted.scale).max(1)
     assert calibration_error(probabilities, outputs["label"] == truth) < 0.03
     assert 0.4 < fitted.familiar_above < 0.52
+
+
+def test_an_accuracy_is_worded_with_its_count_and_interval():
+    assert describe_accuracy(0.92, 50) == "92.0% of 50 photos (95% interval 81.2% to 96.8%)"
+    assert accuracy_interval([True] * 10) == pytest.approx((0.7225, 1), abs=1e-4)
+
+
+@pytest.mark.parametrize("right", [[True] * 10, [True] * 7 + [False] * 3])
+def test_photos_that_agree_within_their_group_count_as_one(right):
+    repeated, groups = np.repeat(right, 6), np.repeat(range(10), 6).tolist()
+    assert accuracy_interval(repeated, groups) == pytest.approx(accuracy_interval(right))
+    assert accuracy_interval(repeated)[0] > accuracy_interval(right)[0] + 0.1

@@ -1,0 +1,38 @@
+"""How far an accuracy can be trusted, and the one wording of it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Interval = tuple[float, float]
+_Z = 1.959964
+
+
+def wilson_interval(accuracy: float, count: float) -> Interval:
+    """The 95% interval of a share. It has a width even when every answer is right."""
+    centre = accuracy * count + _Z**2 / 2
+    reach = _Z * (accuracy * (1 - accuracy) * count + _Z**2 / 4) ** 0.5
+    return max((centre - reach) / (count + _Z**2), 0), min((centre + reach) / (count + _Z**2), 1)
+
+
+def accuracy_interval(right: ArrayLike, groups: Sequence[int | None] | None = None) -> Interval:
+    """Related photos tend to be right or wrong together, so they count for fewer than they are."""
+    hits = np.asarray(right, float)
+    count, accuracy = len(hits), float(hits.mean())
+    keys = [
+        -1 - at if group is None else group for at, group in enumerate(groups or [None] * count)
+    ]
+    _, index, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    if 0 < accuracy < 1:
+        design_effect = (np.bincount(index, hits - accuracy) ** 2).sum() / (count * hits.var())
+    else:
+        design_effect = (sizes**2).sum() / count
+    return wilson_interval(accuracy, count / max(float(design_effect), 1))
+
+
+def describe_accuracy(accuracy: float, count: int, interval: Interval | None = None) -> str:
+    """For example `92.0% of 50 photos (95% interval 81.2% to 96.8%)`."""
+    low, high = interval or wilson_interval(accuracy, count)
+    photos = "photo" if count == 1 else "photos"
+    return f"{accuracy:.1%} of {count:,} {photos} (95% interval {low:.1%} to {high:.1%})"
