@@ -29,6 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--heatmaps", action="store_true", help="add each match's heat map")
     parser.add_argument("--contrast", metavar="LABEL", help="say why this label was not chosen")
     parser.add_argument("--sentence", action="store_true", help="add a generated sentence")
+    parser.add_argument("--wording", action="store_true", help="add the reasons as rows of text")
     parser.add_argument("--json", action="store_true", help="JSON Lines on a terminal too")
     parser.add_argument("--render", type=Path, metavar="DIR", help="draw each explanation as a PNG")
     parser.add_argument("--overwrite", action="store_true", help="replace existing PNGs in DIR")
@@ -92,7 +93,7 @@ def _draw(reply: Reply, data: bytes, model: Model, path: Path) -> None:
 
 
 def _show(file: Path, reply: Reply, in_full: bool) -> None:
-    from protolens.runtime.explain.matches import describe
+    from protolens.runtime.explain.kinds import word
 
     unfamiliar = "" if reply.familiar else ", unfamiliar image"
     print(printable(f"{file}: {reply.label} ({percent(reply.probability)}{unfamiliar})"))
@@ -101,15 +102,15 @@ def _show(file: Path, reply: Reply, in_full: bool) -> None:
     if not in_full:
         return
     print(printable(reply.summary))
-    why = reply.explanation
-    if why.kind == "concepts":
-        rows = [(each, f"{each.contribution:+.2f}") for each in why.evidence]
-    else:
-        rows = [(each, "present" if each.present else "absent") for each in why.steps]  # type: ignore[misc]
-    print_table(
-        ("looks like", "similarity", "adds" if why.kind == "concepts" else "answer", "box"),
-        [
-            (describe(match.prototype), f"{match.similarity:.2f}", effect, list(match.box))
-            for match, effect in rows
-        ],
-    )
+    wording = word(reply)
+    table = wording.explanation
+    pairs = zip(table.rows, reply.explanation.matches, strict=True)
+    rows = [
+        (f"{number}. {row.title}", row.value, row.detail, row.note, list(match.box))
+        for number, (row, match) in enumerate(pairs, 1)
+    ]
+    print(printable(table.heading))
+    totals = [(row.title, row.value, "", "", "") for row in table.totals]
+    print_table(("", "", "", "", "box"), [*rows, *totals])
+    if reply.contrast and wording.why_not:
+        print(printable(f"Why not {reply.contrast.label}? {wording.why_not}"))

@@ -1,6 +1,6 @@
 """What a model looks for and how it decides. A run and its bundle share these records."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -35,8 +35,13 @@ class Term(Record):
 class Concepts(Record):
     """TesNet: a class's score is the sum of weight x similarity over its terms."""
 
+    belongs_to: ClassVar[Kind] = "tesnet"
     kind: Literal["concepts"] = "concepts"
     terms: list[list[Term]] = Field(description="For each label, its non-zero weights.")
+
+    def refers_only_to(self, labels: list[str], prototypes: set[int]) -> bool:
+        used = {term.prototype for terms in self.terms for term in terms}
+        return used <= prototypes and len(self.terms) == len(labels)
 
 
 class Node(Record):
@@ -55,6 +60,7 @@ class Leaf(Record):
 class Tree(Record):
     """ProtoTree. Ids count the nodes, each before its children, and then the leaves."""
 
+    belongs_to: ClassVar[Kind] = "prototree"
     kind: Literal["tree"] = "tree"
     nodes: list[Node] = Field(min_length=1)
     leaves: list[Leaf]
@@ -68,6 +74,17 @@ class Tree(Record):
             raise ValueError("the nodes and leaves do not form a tree")
         return self
 
+    def refers_only_to(self, labels: list[str], prototypes: set[int]) -> bool:
+        used = {node.prototype for node in self.nodes}
+        return used <= prototypes and {leaf.label for leaf in self.leaves} <= set(labels)
+
+    def labels_below(self) -> dict[int, list[str]]:
+        """For each node and leaf, the labels that it can lead to."""
+        below = {leaf.id: [leaf.label] for leaf in self.leaves}
+        for node in reversed(self.nodes):
+            below[node.id] = list(dict.fromkeys(below[node.present] + below[node.absent]))
+        return below
+
 
 class Reasoning(Record):
     kind: Kind
@@ -79,15 +96,16 @@ class Reasoning(Record):
 
     @model_validator(mode="after")
     def _refers_to_what_exists(self) -> Self:
-        if isinstance(self.decision, Tree):
-            used = {node.prototype for node in self.decision.nodes}
-            labelled = {leaf.label for leaf in self.decision.leaves} <= set(self.labels)
-        else:
-            used = {term.prototype for terms in self.decision.terms for term in terms}
-            labelled = len(self.decision.terms) == len(self.labels)
-        if not labelled or not used <= {prototype.id for prototype in self.prototypes}:
+        if self.decision.belongs_to != self.kind:
+            raise ValueError(f"the decision is not that of a {self.kind}")
+        if not self.decision.refers_only_to(self.labels, set(self.columns())):
             raise ValueError("the decision names a prototype or label that the model lacks")
         return self
+
+    def columns(self) -> dict[int, int]:
+        """For each prototype's id, its column in the similarities."""
+        # Not cached, since `model_copy` would carry a cache over to other prototypes.
+        return {prototype.id: column for column, prototype in enumerate(self.prototypes)}
 
     def reasoning_fields(self) -> dict[str, Any]:
         """These fields alone, to carry them from one record into another."""

@@ -11,9 +11,9 @@ from markupsafe import Markup
 from protolens.audit.report.gallery import BUDGET, cut_all
 from protolens.audit.report.held_out import examine
 from protolens.audit.report.nearest import nearest_patches
-from protolens.audit.report.views import classes_below, make_cards, make_case, make_suspect
+from protolens.audit.report.views import make_cards, make_case, make_suspect
 from protolens.data.photos import Photos
-from protolens.runtime.explain.matches import describe
+from protolens.runtime.explain.wording import describe
 from protolens.schemas.reasoning import Tree
 from protolens.training.features.store import FeatureStore
 from protolens.training.revision.marks import find_marks
@@ -65,7 +65,7 @@ def build_report(run: Run, photos: Photos, title: str) -> str:
         cases=cases,
         suspects=suspects,
         is_tree=is_tree,
-        below=classes_below(record.decision) if isinstance(record.decision, Tree) else {},
+        below=record.decision.labels_below() if isinstance(record.decision, Tree) else {},
         class_figures={each.label: each for each in held_out.figures.classes},
         style=Markup(style),
         script=Markup(script),

@@ -8,10 +8,12 @@ from protolens.audit.report.gallery import Cut, Region, region_of
 from protolens.audit.report.held_out import Mistake
 from protolens.audit.report.nearest import Neighbour
 from protolens.runtime.boxes import cell_box
+from protolens.runtime.explain.kinds import word
 from protolens.runtime.render.canvas import Point, clear_spots
-from protolens.schemas.reasoning import Grid, Prototype, Tree
+from protolens.schemas.reasoning import Grid, Prototype
 from protolens.schemas.reply import ConceptsContrast, Match
 from protolens.schemas.run import RunRecord
+from protolens.schemas.wording import Row, Wording
 from protolens.training.revision.marks import Mark
 
 _TERMS_OF_A_MISTAKE = 3
@@ -50,6 +52,7 @@ class Suspect:
 
 class Reason(NamedTuple):
     number: int
+    row: Row
     match: Match
     here: Cut
     there: Cut
@@ -60,6 +63,7 @@ class Case:
     """A mistake: the reasons for the wrong label and, for TesNet, those for the true one."""
 
     mistake: Mistake
+    wording: Wording
     reasons: list[Reason]
     for_truth: list[Reason]
 
@@ -109,29 +113,19 @@ def make_suspect(mark: Mark, record: RunRecord) -> Suspect:
 
 def make_case(mistake: Mistake, cards: dict[int, Card]) -> Case:
     reply, size = mistake.reply, mistake.reply.image
-    own: list[Match]
-    other: list[Match] = []
-    if reply.explanation.kind == "concepts":
-        assert isinstance(reply.contrast, ConceptsContrast)
-        own = [*reply.explanation.evidence[:_TERMS_OF_A_MISTAKE]]
-        other = [*reply.contrast.evidence[:_TERMS_OF_A_MISTAKE]]
-    else:
-        own = [*reply.explanation.steps]
+    wording = word(reply, most=_TERMS_OF_A_MISTAKE)
+    own = list(zip(wording.explanation.rows, reply.explanation.matches, strict=False))
+    other = []
+    if wording.contrast and isinstance(reply.contrast, ConceptsContrast):
+        other = list(zip(wording.contrast.rows, reply.contrast.matches, strict=False))
     reasons = [
         Reason(
             number,
+            row,
             match,
             Cut(mistake.entry.hash, region_of(match.box, size.width, size.height)),
             cards[match.prototype.id].patch,
         )
-        for number, match in enumerate(own + other, 1)
+        for number, (row, match) in enumerate(own + other, 1)
     ]
-    return Case(mistake, reasons[: len(own)], reasons[len(own) :])
-
-
-def classes_below(tree: Tree) -> dict[int, list[str]]:
-    """For each node and leaf, the labels that it can lead to."""
-    below = {leaf.id: [leaf.label] for leaf in tree.leaves}
-    for node in reversed(tree.nodes):
-        below[node.id] = list(dict.fromkeys(below[node.present] + below[node.absent]))
-    return below
+    return Case(mistake, wording, reasons[: len(own)], reasons[len(own) :])

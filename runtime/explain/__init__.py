@@ -1,14 +1,17 @@
 """From one image's graph outputs to its reply. Nothing here decides: the graph did."""
 
+from typing import TYPE_CHECKING
+
 from protolens.runtime.engines import Outputs
-from protolens.runtime.explain.concepts import ConceptsReader
+from protolens.runtime.explain.kinds import reader_for, word
 from protolens.runtime.explain.matches import Matches, prototype_refs
-from protolens.runtime.explain.path import PathReader
-from protolens.runtime.sentences import Narrator
 from protolens.schemas.errors import NotFoundError, UserError
-from protolens.schemas.reasoning import Reasoning, Tree
+from protolens.schemas.reasoning import Reasoning
 from protolens.schemas.reply import ImageSize, ModelRef, Options, Reply
 from protolens.schemas.sidecar import Calibration
+
+if TYPE_CHECKING:
+    from protolens.runtime.sentences import Narrator
 
 
 class Explainer:
@@ -23,11 +26,7 @@ class Explainer:
         self._model, self._calibration, self._ref = model, calibration, ref
         self._narrator = narrator
         self._prototypes = prototype_refs(model, ref.name, pictures)
-        self._reader = (
-            PathReader(model, model.decision, calibration)
-            if isinstance(model.decision, Tree)
-            else ConceptsReader(model, model.decision, calibration)
-        )
+        self._reader = reader_for(model)
 
     def check(self, options: Options) -> None:
         if options.contrast is not None and options.contrast not in self._model.labels:
@@ -43,11 +42,11 @@ class Explainer:
         self.check(options)
         size = ImageSize(width=width, height=height)
         matches = Matches(outputs, self._prototypes, self._model.grid, size, options.heatmaps)
-        reading = self._reader.read(outputs, matches, options)
+        reading = self._reader.read(outputs, matches, self._calibration, options)
         familiar = bool(outputs["familiarity"] >= self._calibration.familiar_above)
         caution = "" if familiar else "The image is unlike the training photos, but at best: "
         narrator = self._narrator if options.sentence else None
-        return Reply(
+        reply = Reply(
             model=self._ref,
             label=self._model.labels[outputs["label"]],
             probability=reading.probability,
@@ -59,3 +58,6 @@ class Explainer:
             contrast=reading.contrast,
             sentence=narrator.sentence(outputs) if narrator else None,
         )
+        if options.wording:
+            reply.wording = word(reply)
+        return reply

@@ -1,12 +1,14 @@
-"""TesNet's explanation: the terms of a score."""
+"""TesNet at run time: a label's score is a sum of terms."""
 
 import math
+from itertools import accumulate
 
 import numpy as np
 
-from protolens.runtime.calibration import class_probabilities
 from protolens.runtime.engines import Outputs
-from protolens.runtime.explain.matches import Matches, Reading, describe
+from protolens.runtime.explain.matches import Matches
+from protolens.runtime.explain.reader import Floats, Loss, Reader, Reading
+from protolens.runtime.explain.wording import Names, describe, shown, told_apart
 from protolens.schemas.reasoning import Concepts, Reasoning
 from protolens.schemas.reply import (
     Alternative,
@@ -14,23 +16,38 @@ from protolens.schemas.reply import (
     ConceptsExplanation,
     Evidence,
     Options,
+    Reply,
 )
 from protolens.schemas.sidecar import Calibration
+from protolens.schemas.wording import Bar, Row, Table, Wording
 
 LISTED_TERMS = 10
+# Ten equal boxes would hide the photo, so only the largest terms stand out.
+_LEADING = 3
 
 
-class ConceptsReader:
-    def __init__(self, model: Reasoning, concepts: Concepts, calibration: Calibration) -> None:
-        self._labels, self._scale = model.labels, calibration.scale
-        column = {prototype.id: index for index, prototype in enumerate(model.prototypes)}
-        self._terms = concepts.terms
-        self._columns = [np.array([column[t.prototype] for t in ts], int) for ts in concepts.terms]
-        self._weights = [np.array([term.weight for term in terms]) for terms in concepts.terms]
+def class_probabilities(scores: Floats, scale: float) -> Floats:
+    """softmax(scale x scores), for scores [..., K]."""
+    odds: Floats = np.exp(scale * (scores - scores.max(-1, keepdims=True)), dtype=np.float64)
+    return odds / odds.sum(-1, keepdims=True)
 
-    def read(self, outputs: Outputs, matches: Matches, options: Options) -> Reading:
+
+class ConceptsReader(Reader):
+    def __init__(self, model: Reasoning) -> None:
+        super().__init__(model)
+        assert isinstance(model.decision, Concepts)
+        self._terms = model.decision.terms
+        self._term_columns = [
+            np.array([self._columns[term.prototype] for term in terms], int)
+            for terms in self._terms
+        ]
+        self._weights = [np.array([term.weight for term in terms]) for terms in self._terms]
+
+    def read(
+        self, outputs: Outputs, matches: Matches, calibration: Calibration, options: Options
+    ) -> Reading:
         winner = int(outputs["label"])
-        probabilities = class_probabilities(outputs["scores"], self._scale)
+        probabilities = class_probabilities(outputs["scores"], calibration.scale)
         ranked = np.argsort(-probabilities, kind="stable")[: options.alternatives + 1]
         explanation = self._explain(winner, outputs, matches)
         contrast = None
@@ -49,8 +66,33 @@ class ConceptsReader:
             contrast=contrast,
         )
 
+    def fit(self, outputs: Outputs, loss: Loss) -> tuple[float, float]:
+        scale = min(
+            np.geomspace(0.02, 50, 200).tolist(),
+            key=lambda value: loss(class_probabilities(outputs["scores"], value).max(1)),
+        )
+        return scale, 0.0
+
+    def evidence(self, outputs: Outputs) -> list[int]:
+        terms = self._terms[outputs["label"]]
+        least = max((term.weight for term in terms), default=0) / 10
+        return [term.prototype for term in terms if term.weight >= least]
+
+    @staticmethod
+    def word(reply: Reply, names: Names, most: int | None) -> Wording:
+        why, other = reply.explanation, reply.contrast
+        assert isinstance(why, ConceptsExplanation)
+        if not isinstance(other, ConceptsContrast) or other.label == reply.label:
+            return Wording(explanation=_table(why, reply.label, names, most, _sums(why, most)))
+        track = _sums(why, most) + _sums(other, most)
+        return Wording(
+            explanation=_table(why, reply.label, names, most, track),
+            contrast=_table(other, other.label, names, most, track),
+            why_not=_why_not(why.score, other.score),
+        )
+
     def _explain(self, label: int, outputs: Outputs, matches: Matches) -> ConceptsExplanation:
-        contributions = self._weights[label] * outputs["similarities"][self._columns[label]]
+        contributions = self._weights[label] * outputs["similarities"][self._term_columns[label]]
         order = np.argsort(-contributions, kind="stable")
         evidence = [
             Evidence(
@@ -72,3 +114,48 @@ def _summary(label: str, explanation: ConceptsExplanation) -> str:
         f"{explanation.score:.1f}, led by {describe(best.prototype)} "
         f"(similarity {best.similarity:.2f})."
     )
+
+
+def _sums(why: ConceptsExplanation, most: int | None) -> list[float]:
+    """Zero, the sum after each listed term, and the score."""
+    return [0.0, *accumulate(each.contribution for each in why.evidence[:most]), why.score]
+
+
+def _table(
+    why: ConceptsExplanation, label: str, names: Names, most: int | None, track: list[float]
+) -> Table:
+    """Each bar starts where the last one ended. The track has room for every value in `track`."""
+    listed, sums = why.evidence[:most], _sums(why, most)
+    low, span = min(track), max(track) - min(track) or 1.0
+
+    def bar(start: float, end: float) -> Bar:
+        return Bar(start=(start - low) / span, end=(end - low) / span)
+
+    rows = [
+        Row(
+            title=names.prototype(each.prototype),
+            value=f"{shown(each.contribution):+}",
+            detail=f"similarity {shown(each.similarity)} x weight {shown(each.weight)}",
+            emphasis="strong" if index < _LEADING else "minor",
+            bar=bar(sums[index], sums[index + 1]),
+        )
+        for index, each in enumerate(listed)
+    ]
+    totals, rest, score = [], shown(why.score - sums[-2]), shown(why.score)
+    if rest:
+        others = bar(*sums[-2:])
+        totals.append(
+            Row(title="All other patches", value=f"{rest:+}", emphasis="minor", bar=others)
+        )
+    if rounding := score - rest - sum(shown(each.contribution) for each in listed):
+        totals.append(Row(title="Rounding", value=f"{rounding:+}", emphasis="minor"))
+    name = names.label(label)
+    totals.append(Row(title=f"Score of {name}", value=f"{score}", bar=bar(0, why.score)))
+    return Table(heading=f"Evidence for {name}", rows=rows, totals=totals)
+
+
+def _why_not(winning: float, losing: float) -> str:
+    won, lost = told_apart(winning, losing)
+    if won <= lost:
+        return f"It was a tie, at a score of {shown(winning)}."
+    return f"It scored {lost:f}, which is {won - lost:f} less than the {won:f} that won."

@@ -1,4 +1,4 @@
-"""What both kinds of explanation are made of: a prototype, and where it matched best."""
+"""What every kind of explanation is made of: a prototype, and where it matched best."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,7 @@ from protolens.runtime.boxes import cell_box
 from protolens.runtime.bundle import patch_file
 from protolens.runtime.engines import Outputs
 from protolens.schemas.reasoning import Grid, Reasoning
-from protolens.schemas.reply import Alternative, Contrast, Explanation, ImageSize, PrototypeRef
+from protolens.schemas.reply import ImageSize, PrototypeRef
 
 # For each prototype id, its column in the outputs and how a reply refers to it.
 PrototypeRefs = dict[int, tuple[int, PrototypeRef]]
@@ -16,17 +16,14 @@ PrototypeRefs = dict[int, tuple[int, PrototypeRef]]
 
 def prototype_refs(model: Reasoning, name: str, pictures: bool) -> PrototypeRefs:
     refs = {}
-    for column, each in enumerate(model.prototypes):
+    for column in model.columns().values():
+        each = model.prototypes[column]
         patch = f"/models/{quote(name)}/{patch_file(each.id)}" if pictures else None
         refs[each.id] = (
             column,
             PrototypeRef(id=each.id, name=each.name, label=each.label, patch=patch),
         )
     return refs
-
-
-def describe(prototype: PrototypeRef) -> str:
-    return prototype.name or f"patch {prototype.id} of {prototype.label}"
 
 
 @dataclass(frozen=True)
@@ -54,12 +51,3 @@ class Matches:
             "box": cell_box(cell, self.grid, self.size.width, self.size.height),
             "heatmap": heatmap,
         }
-
-
-@dataclass(frozen=True)
-class Reading:
-    probability: float
-    alternatives: list[Alternative]
-    summary: str
-    explanation: Explanation
-    contrast: Contrast | None

@@ -1,24 +1,39 @@
-"""ProtoTree's explanation: the questions on one path."""
+"""ProtoTree at run time: the answers to its questions lead along one path to the label."""
+
+import itertools
 
 import numpy as np
 
-from protolens.runtime.calibration import step_probabilities
 from protolens.runtime.engines import Outputs
-from protolens.runtime.explain.matches import Matches, Reading, describe
+from protolens.runtime.explain.matches import Matches
+from protolens.runtime.explain.reader import Floats, Loss, Reader, Reading
+from protolens.runtime.explain.wording import Names, describe, told_apart
 from protolens.schemas.reasoning import Node, Reasoning, Tree
-from protolens.schemas.reply import Alternative, Options, PathContrast, PathExplanation, Step
+from protolens.schemas.reply import Alternative, Options, PathContrast, PathExplanation, Reply, Step
 from protolens.schemas.sidecar import Calibration
+from protolens.schemas.wording import Bar, Row, Table, Wording
+
+# A similarity this near to its threshold is marked as a close call.
+_CLOSE = 0.02
+_ANSWERS = {True: "yes", False: "no"}
 
 
-class PathReader:
-    def __init__(self, model: Reasoning, tree: Tree, calibration: Calibration) -> None:
-        self._labels, self._nodes, self._calibration = model.labels, tree.nodes, calibration
+def step_probabilities(margins: Floats, scale: float, offset: float) -> Floats:
+    """Chance that a question was answered rightly, from its |similarity - threshold|."""
+    return 1 / (1 + np.exp(-(scale * margins + offset), dtype=np.float64))
+
+
+class PathReader(Reader):
+    def __init__(self, model: Reasoning) -> None:
+        super().__init__(model)
+        tree = model.decision
+        assert isinstance(tree, Tree)
+        self._nodes, self._below = tree.nodes, tree.labels_below()
         self._leaf_labels = {leaf.id: leaf.label for leaf in tree.leaves}
-        self._below = {leaf.id: {leaf.label} for leaf in tree.leaves}
-        for node in reversed(tree.nodes):
-            self._below[node.id] = self._below[node.present] | self._below[node.absent]
 
-    def read(self, outputs: Outputs, matches: Matches, options: Options) -> Reading:
+    def read(
+        self, outputs: Outputs, matches: Matches, calibration: Calibration, options: Options
+    ) -> Reading:
         label = self._labels[outputs["label"]]
         steps = [
             Step(
@@ -30,7 +45,7 @@ class PathReader:
             for node in (self._nodes[index] for index in np.flatnonzero(outputs["path"]))
         ]
         margins = np.array([abs(step.similarity - step.threshold) for step in steps])
-        chances = step_probabilities(margins, self._calibration.scale, self._calibration.offset)
+        chances = step_probabilities(margins, calibration.scale, calibration.offset)
         probability = float(chances.prod())
 
         # What is not the label's is shared among the other branches, by the odds of each call.
@@ -51,6 +66,40 @@ class PathReader:
             explanation=PathExplanation(leaf=int(outputs["leaf"]), steps=steps),
             contrast=None if options.contrast is None else self._parting(options.contrast, steps),
         )
+
+    def fit(self, outputs: Outputs, loss: Loss) -> tuple[float, float]:
+        columns = [self._columns[node.prototype] for node in self._nodes]
+        thresholds = [node.threshold for node in self._nodes]
+        visited, gaps = outputs["path"] != 0, outputs["similarities"][:, columns] - thresholds
+        # [N, longest path], padded with infinity.
+        margins = np.sort(np.where(visited, np.abs(gaps), np.inf))[:, : visited.sum(1).max()]
+        return min(
+            itertools.product(np.geomspace(1, 1000, 60).tolist(), np.linspace(0, 5, 21).tolist()),
+            key=lambda pair: loss(step_probabilities(margins, *pair).prod(1)),
+        )
+
+    def evidence(self, outputs: Outputs) -> list[int]:
+        path = outputs["path"]
+        # A path of absences has only its closest matches to show.
+        steps = np.flatnonzero(path > 0 if (path > 0).any() else path)
+        return [self._nodes[step].prototype for step in steps]
+
+    @staticmethod
+    def word(reply: Reply, names: Names, most: int | None) -> Wording:
+        why, other = reply.explanation, reply.contrast
+        assert isinstance(why, PathExplanation)
+        table = _table(why.steps, reply.label, names)
+        if not isinstance(other, PathContrast) or other.label == reply.label:
+            return Wording(explanation=table)
+        if other.step is None:
+            return Wording(explanation=table, why_not="No branch of the tree leads to it.")
+        parting = [step.node for step in why.steps].index(other.step.node)
+        row = table.rows[parting]
+        why_not = (
+            f"The way to it needs a {_ANSWERS[not other.step.present]} to question {parting + 1}. "
+            f"The answer was {row.value}{row.note and f', in a {row.note}'}: {row.detail}."
+        )
+        return Wording(explanation=table, why_not=why_not, parting=parting)
 
     def _other_branch(self, step: Step) -> int:
         node = self._nodes[step.node]
@@ -76,3 +125,36 @@ def _summary(label: str, steps: list[Step]) -> str:
     earlier = len(steps) - len(clauses)
     after = f", after {earlier} broader question{'s' * (earlier > 1)}" if earlier else ""
     return f"{label}, because the image has {' and '.join(clauses)}{after}."
+
+
+def _table(steps: list[Step], label: str, names: Names) -> Table:
+    """Each bar is a similarity, and its tick the threshold."""
+    values = [value for step in steps for value in (step.similarity, step.threshold)]
+    low, span = min(0.0, *values), max(1.0, *values) - min(0.0, *values)
+    rows = [
+        Row(
+            title=names.prototype(step.prototype),
+            value=_ANSWERS[step.present],
+            detail=_comparison(step),
+            note="close call" if abs(step.similarity - step.threshold) < _CLOSE else "",
+            emphasis="strong" if step.present else "absent",
+            bar=Bar(
+                start=0, end=(step.similarity - low) / span, tick=(step.threshold - low) / span
+            ),
+        )
+        for step in steps
+    ]
+    return Table(
+        heading="The tree asks: does a part of the photo look like this patch?",
+        rows=rows,
+        totals=[Row(title=f"These answers lead to {names.label(label)}")],
+    )
+
+
+def _comparison(step: Step) -> str:
+    similarity, threshold = told_apart(step.similarity, step.threshold)
+    if similarity == threshold:
+        return f"similarity {similarity:f}, exactly on the line"
+    return (
+        f"similarity {similarity:f}, {'over' if step.present else 'under'} the {threshold:f} needed"
+    )

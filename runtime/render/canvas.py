@@ -5,13 +5,13 @@ from typing import Literal
 
 from PIL import Image, ImageDraw
 
-from protolens.runtime.render.fonts import font_for
+from protolens.runtime.render.fonts import font_for, runs_of
+from protolens.schemas.wording import Emphasis
 
 INK, MUTED, RULE, TRACK = "#18212b", "#5a6673", "#dde2e7", "#eef1f4"
 ACCENT, MARK, AGAINST = "#0b6e75", "#ffc933", "#b4472c"
 CAUTION, CAUTION_INK = "#fff3d1", "#6b4a00"
 
-Emphasis = Literal["strong", "minor", "absent"]
 Point = tuple[float, float]
 Rectangle = tuple[float, float, float, float]
 # Pillow draws shapes with hard edges, so each is drawn this much larger and reduced.
@@ -37,7 +37,7 @@ class Canvas:
     ) -> float:
         """One line, cut short to fit `room`. Each part has its own font. Returns the right end."""
         runs, width = [], 0.0
-        for part in [parts] if isinstance(parts, str) else parts:
+        for part in runs_of(parts) if isinstance(parts, str) else parts:
             font = font_for(part, size, bold)
             if cut := font.getlength(part) > room - width:
                 while part and font.getlength(part + "...") > room - width:

@@ -2,11 +2,15 @@
 
 import io
 import os
+import re
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
 from fontTools.ttLib import TTFont
 from PIL import ImageFont
+
+from protolens.runtime.explain.wording import Names
 
 # Tried first, in this order. Then comes any other installed font.
 _REGULAR = ("notosans-regular", "dejavusans", "liberationsans-regular", "segoeui", "arial")
@@ -21,6 +25,26 @@ def legible(name: str, fallback: str) -> str:
     """`name` on one line if some font can draw all of it, and else `fallback`."""
     line = " ".join(name.split())
     return line if line and _faces_for(line, False) else fallback
+
+
+class LegibleNames(Names):
+    """Users' names as they can be drawn. A class's id is its index among the labels."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._labels = labels
+
+    def label(self, label: str) -> str:
+        return legible(label, f"class {self._labels.index(label)}")
+
+    def given(self, name: str | None) -> str | None:
+        return legible(name or "", "")
+
+
+def runs_of(line: str) -> list[str]:
+    """A line of our words around a `legible` name, in parts that each need only one font."""
+    if _faces_for(line, False):
+        return [line]
+    return [part for part in re.split(r"([^ -~]+(?: +[^ -~]+)*)", line) if part]
 
 
 def font_for(text: str, size: int, bold: bool = False) -> ImageFont.FreeTypeFont:

@@ -20,6 +20,3 @@ export function percent(share) {
   if (share > 0.99) return "> 99%";
   return share < 0.01 ? "< 1%" : `${Math.round(100 * share)}%`;
 }
-
-export const fixed = (value) => value.toFixed(2).replace("-", "\u2212");
-export const signed = (value) => (value < 0 ? "" : "+") + fixed(value);

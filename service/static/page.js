@@ -53,7 +53,7 @@ function showAbout({ name, kind, labels }) {
 function query() {
   const { name, sentences } = currentModel();
   const contrast = state.contrast === null ? {} : { contrast: state.contrast };
-  return { model: name, heatmaps: true, ...contrast, ...(sentences && { sentence: true }) };
+  return { model: name, heatmaps: true, wording: true, ...contrast, ...(sentences && { sentence: true }) };
 }
 
 function refresh() {

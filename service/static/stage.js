@@ -5,15 +5,6 @@ import { byId, element, place } from "./dom.js";
 // About a number's width, as a share of the photo's on a phone.
 const BADGE = 0.075;
 
-// Ten equal boxes would hide the photo, so only TesNet's strongest terms stand out.
-const LEADING = 3;
-
-/** How a match is drawn, as a class name. */
-export function emphasis(match, index) {
-  if ("present" in match) return match.present ? "present" : "absent";
-  return index < LEADING ? "leading" : "minor";
-}
-
 /** A match's box as shares of the photo: [left, top, width, height]. */
 export function shares({ box: [x0, y0, x1, y1] }, { width, height }) {
   return [x0 / width, y0 / height, (x1 - x0) / width, (y1 - y0) / height];
@@ -25,11 +16,11 @@ export function showPhoto(photo, size) {
 }
 
 /** Returns, for each match, its box and its number. */
-export function showBoxes(matches, size) {
+export function showBoxes(matches, rows, size) {
   const taken = [];
   const marks = matches.map((match, index) => {
     const [left, top, width, height] = shares(match, size);
-    const kind = emphasis(match, index);
+    const kind = rows[index].emphasis;
     const [x, y] = clearSpot(left, top, taken, size.width / size.height);
     return [
       place(element("div", `box ${kind}`), { left, top, width, height }),

@@ -8,7 +8,6 @@ from PIL import Image, ImageColor
 
 from protolens.runtime.render import PHOTO_SIDE, fonts, render
 from protolens.runtime.render.canvas import CAUTION, MARK
-from protolens.runtime.render.rows import Names, concept_rows
 from protolens.schemas.reply import ImageSize, Options
 
 # Code points that Unicode has not assigned, so no font has them.
@@ -51,7 +50,7 @@ def test_a_name_is_drawn_if_a_font_has_it_and_else_the_id(model, reply, photo):
         for name in (None, "red crown", UNDRAWABLE)
     )
     assert undrawable == nameless != named
-    assert Names(["wren", UNDRAWABLE]).label(UNDRAWABLE) == "class 1"
+    assert fonts.LegibleNames(["wren", UNDRAWABLE]).label(UNDRAWABLE) == "class 1"
 
 
 def test_an_installed_font_is_found_for_a_script_that_the_first_choice_lacks():
@@ -85,12 +84,3 @@ def test_any_shape_and_any_option_can_be_drawn(model, size):
     reply = model.predict(file.getvalue(), Options(alternatives=100, contrast=other))
     reply = reply.model_copy(update={"sentence": "a long sentence " * 9})
     assert Image.open(io.BytesIO(render(reply, picture, model.bundle))).width == 1600
-
-
-@pytest.mark.parametrize("kind", ["tesnet"], indirect=True, scope="session")
-def test_the_bars_follow_each_other_to_the_score(model, reply):
-    why = reply.explanation
-    why = why.model_copy(update={"rest": -3.0, "score": why.score - 3})
-    *terms, score = (row.bar for row in concept_rows(why, Names(model.sidecar.labels)))
-    assert [bar.start for bar in terms] == [score.start, *(bar.end for bar in terms[:-1])]
-    assert terms[-1].end == score.end < terms[-1].start

@@ -69,13 +69,13 @@ def test_it_shows_the_reply_on_a_desk_and_on_a_phone(page, server, photo, kind):
     expect(page.get_by_label("The training patch")).to_have_count(len(matches))
     expect(page.locator("#generated")).to_be_hidden()
     if kind == "tesnet":
-        values = [f"{each['contribution']:+.2f}".replace("-", "\u2212") for each in matches]
+        values = [f"{each['contribution']:+.2f}" for each in matches]
         bars, [score] = rectangles(page, ".row .fill"), rectangles(page, "#total .fill")
         signs = np.sign([each["contribution"] for each in matches])
         lengths = [right - left for left, _, right, _ in bars]
         assert signs @ lengths == pytest.approx(score[2] - score[0], abs=3)
     else:
-        values = ["present" if each["present"] else "absent" for each in matches]
+        values = ["yes" if each["present"] else "no" for each in matches]
     expect(page.locator(".row .value")).to_have_text(values)
     assert_boxes_sit_right(page, reply)
     assert fits_a_phone(page)
@@ -96,13 +96,13 @@ def test_pointer_and_keyboard_light_a_box_and_its_heat_map(page, server, photo):
 
 def test_an_alternative_shows_why_it_lost(page, server, photo, kind):
     other = explain(page, server, photo.read_bytes(), kind)["alternatives"][0]["label"]
-    query = {"model": kind, "contrast": other}
+    query = {"model": kind, "contrast": other, "wording": True}
     why = server.client.post("/predict", params=query, content=photo.read_bytes()).json()
     button = page.locator("#alternatives button").first
     button.press("Enter")
     expect(page.locator("#contrast h3")).to_have_text(f"Why not {other}?")
+    expect(page.locator("#contrast p")).to_have_text(why["wording"]["why_not"])
     if kind == "tesnet":
-        expect(page.locator("#contrast")).to_contain_text(f"{why['contrast']['margin']:.2f} less")
         expect(page.locator(".row .title").first).to_contain_text(other)
     else:
         parting = why["contrast"]["step"]["prototype"]["id"]
@@ -161,7 +161,7 @@ def test_a_generated_sentence_stands_apart(page, server, photo):
     """The service's part is played here, since these bundles have no generator."""
     listed = server.client.get("/models").json()
     listed["models"][0]["sentences"] = True
-    reply = server.client.post("/predict?heatmaps=true", content=photo.read_bytes()).json()
+    reply = server.client.post("/predict?heatmaps=1&wording=1", content=photo.read_bytes()).json()
     page.route("**/models", lambda route: route.fulfill(json=listed))
     page.route("**/*sentence=true", lambda route: route.fulfill(json=reply | {"sentence": MARKUP}))
     page.reload()
