@@ -31,6 +31,8 @@ class ModelRef(BaseModel):
     name: str
     kind: Kind
     version: str
+    engine: EngineName | None = Field(default=None, description="The library that computed it.")
+    precision: Precision | None = Field(default=None, description="That of the backbone.")
 
 
 class PrototypeRef(BaseModel):

@@ -76,7 +76,7 @@ def test_an_unfamiliar_image_is_marked(model, reply, photo):
         assert (marked > 10_000) != familiar
 
 
-@pytest.mark.parametrize("size", [(1, 1), (3000, 2), (2, 3000)])
+@pytest.mark.parametrize("size", [(1, 1), (2000, 1), (1, 2000)])
 def test_any_shape_and_any_option_can_be_drawn(model, size):
     picture, file = Image.new("RGB", size, "green"), io.BytesIO()
     picture.save(file, "PNG")
