@@ -1,10 +1,15 @@
 """Arguments that several commands share."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 KINDS: Final = ("tesnet", "prototree")
+
+
+def given(args: Namespace) -> dict[str, Any]:
+    """A command's arguments, for the verb of the Python API that has the same names."""
+    return {name: each for name, each in vars(args).items() if name not in ("command", "handler")}
 
 
 def add_data(parser: ArgumentParser, nargs: str | None = None) -> None:

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from protolens.cli import arguments
 from protolens.cli.output import note, print_measurements
+from protolens.runs import export
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,23 +16,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from protolens.export.bundling import export_run
-    from protolens.training.runs import Run
-
-    trained = Run.open(args.run)
-    bundle = export_run(
-        trained,
-        trained.photos(args.data),
-        args.out,
-        args.name or args.out.resolve().name,
-        pictures=not args.no_pictures,
-        int8=not args.no_int8,
-        overwrite=args.overwrite,
-    )
-    print_measurements(bundle.sidecar.accuracy)
-    if not args.no_pictures:
-        note(
-            f"The bundle holds {len(bundle.sidecar.prototypes)} small patches of your training "
-            "photos, and no whole photo, file name or EXIF. --no-pictures leaves them out."
-        )
+    print_measurements(export(**arguments.given(args)).sidecar.accuracy)
     note(f"Wrote {args.out}. Next: protolens serve {args.out}")

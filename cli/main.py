@@ -36,7 +36,6 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: list[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
 
-    import protolens.runtime  # noqa: F401  It switches usage reports off before other libraries load.
     from protolens.schemas.errors import UserError
 
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -61,7 +60,8 @@ def main(argv: list[str] | None = None) -> int:
     except OSError as error:
         return _fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}")
     except KeyboardInterrupt:
-        _fail("Stopped. Nothing was left half written, and `train` resumes if it is run again.")
+        resumes = " The same command resumes the training." * (args.command in ("train", "up"))
+        _fail(f"Stopped. Nothing was left half written.{resumes}")
         return 130
 
 

@@ -1,22 +1,15 @@
 """Results go to standard output, and everything else to standard error."""
 
-import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
+
+from protolens.notes import note, printable
 
 if TYPE_CHECKING:
     from protolens.schemas.run import RunRecord
     from protolens.schemas.sidecar import Measurement
 
-
-def note(*lines: str) -> None:
-    for line in lines:
-        print(printable(line), file=sys.stderr, flush=True)
-
-
-def printable(text: str) -> str:
-    """A name cannot carry an escape sequence to the terminal."""
-    return "".join(each if each >= " " and each != "\x9b" else repr(each)[1:-1] for each in text)
+__all__ = ["note", "percent", "print_measurements", "print_stages", "print_table", "printable"]
 
 
 def percent(share: float | None) -> str:

@@ -10,7 +10,6 @@ from protolens.cli import arguments
 from protolens.cli.output import note, percent, print_table, printable
 
 if TYPE_CHECKING:
-    from protolens.runtime.model import Model
     from protolens.schemas.reply import Reply
 
 
@@ -38,9 +37,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from protolens.cli.rendering import picture_paths
     from protolens.data.listing import find_images
-    from protolens.runtime.images import read_file
-    from protolens.runtime.model import Model
+    from protolens.models import load
     from protolens.runtime.parallel import in_order
+    from protolens.runtime.storage import whole_file
     from protolens.schemas.errors import ErrorReply, UserError
     from protolens.schemas.reply import Options, Reply
 
@@ -52,23 +51,24 @@ def run(args: Namespace) -> int:
     pictures: list[Path | None] = [None] * len(files)
     if args.render:
         pictures = [*picture_paths(files, args.images, args.render, args.overwrite)]
-    model = Model(args.bundle, args.engine, args.precision)
-    options = Options(**{name: getattr(args, name) for name in Options.model_fields})
-    model.explainer.check(options)
+    model = load(args.bundle, engine=args.engine, precision=args.precision)
+    options = {name: getattr(args, name) for name in Options.model_fields}
+    model.runtime.explainer.check(Options(**options))
 
     def answer(job: tuple[Path, Path | None]) -> Reply | ErrorReply:
         file, picture = job
         try:
-            reply = model.predict(data := read_file(file), options)
+            reply = model.predict(file, **options)
         except UserError as error:
             return error.reply()
         if picture:
-            _draw(reply, data, model, picture)
+            with whole_file(picture) as draft:
+                draft.write_bytes(reply.png())
         return reply
 
     on_screen, failed = sys.stdout.isatty(), False
     jobs = list(zip(files, pictures, strict=True))
-    replies = in_order(answer, jobs, None if on_screen else "Predicting", model.threads)
+    replies = in_order(answer, jobs, None if on_screen else "Predicting", model.runtime.threads)
     for (file, picture), reply in zip(jobs, replies, strict=True):
         drawn = {"render": str(picture)} if picture and isinstance(reply, Reply) else {}
         if isinstance(reply, ErrorReply):
@@ -81,15 +81,6 @@ def run(args: Namespace) -> int:
     if args.render and args.render.is_dir():
         note(f"The pictures are in {args.render}.")
     return int(failed)
-
-
-def _draw(reply: Reply, data: bytes, model: Model, path: Path) -> None:
-    from protolens.runtime.images import open_upright
-    from protolens.runtime.render import PHOTO_SIDE, render
-    from protolens.runtime.storage import whole_file
-
-    with whole_file(path) as draft:
-        draft.write_bytes(render(reply, open_upright(data, PHOTO_SIDE), model.bundle))
 
 
 def _show(file: Path, reply: Reply, in_full: bool) -> None:

@@ -1,12 +1,8 @@
 """Print a recipe as TOML, to edit and pass to `train --recipe FILE`."""
 
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
 
 from protolens.cli import arguments
-
-if TYPE_CHECKING:
-    from protolens.schemas.recipe import Recipe
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,12 +10,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from protolens.training.recipes import to_toml
+    from protolens.training.recipes import load_recipe, to_toml
 
-    print(to_toml(recipe_from(args)), end="")
-
-
-def recipe_from(args: Namespace) -> Recipe:
-    from protolens.training.recipes import load_recipe
-
-    return load_recipe(args.recipe, args.model, args.height, backbone=args.backbone, seed=args.seed)
+    recipe = load_recipe(
+        args.recipe, args.model, args.height, backbone=args.backbone, seed=args.seed
+    )
+    print(to_toml(recipe), end="")

@@ -1,6 +1,5 @@
 """Train both kinds, export and serve them. Without DATA, on the built-in drawn set."""
 
-import hashlib
 import shlex
 import signal
 import threading
@@ -9,13 +8,10 @@ from argparse import ArgumentParser, Namespace
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from multiprocessing import active_children, get_context
 from pathlib import Path
-from typing import Any
 
 from protolens.cli import arguments
-from protolens.cli.output import note, print_measurements, print_stages
-
-# The demo should start soon, and a full export would double its time.
-_DEMO_EXPORT: dict[str, Any] = {"int8": False, "most_images": 100}
+from protolens.cli.output import print_measurements, print_stages
+from protolens.runs import Bundle, Run
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -68,45 +64,16 @@ def _stop_when_terminated() -> None:
 
 
 def _build(data: Path | None, out: Path, backbone: str | None) -> tuple[list[Path], Path]:
-    """The bundles and a photo to try. What an earlier call made from the same photos is reused."""
-    from protolens.cli.train import read_data
-    from protolens.data.drawn import MARKER, write_drawn_set
-    from protolens.export.bundling import export_run
-    from protolens.training.loop.device import process_group
-    from protolens.training.pipeline import train
-    from protolens.training.recipes import load_recipe
-    from protolens.training.runs import CURVES, Run
-    from protolens.training.sentences.captions import read_captions
-    from protolens.training.sentences.pipeline import narrate
+    from protolens.every_kind import build_every_kind
 
-    captions, effort = None, _DEMO_EXPORT if data is None else {}
-    if data is None:
-        data, captions = out / "drawn" / "images", out / "drawn" / MARKER
-        if not data.exists():
-            write_drawn_set(data.parent)
-    manifest = read_data(data)
-    recipes = [load_recipe("fast", kind, backbone=backbone) for kind in arguments.KINDS]
-    job = "".join(each.model_dump_json() for each in (*manifest.entries, *recipes))
-    folder = out / hashlib.sha256(job.encode()).hexdigest()[:8]
-    bundles = []
-    for recipe in recipes:
-        run_folder, bundle = folder / "runs" / recipe.kind, folder / "bundles" / recipe.kind
-        if not run_folder.exists():
-            with process_group():
-                print_stages(train(manifest, recipe, run_folder).record)
-        if not bundle.exists():
-            trained = Run.open(run_folder)
-            if captions is not None and trained.narrator is None:
-                with process_group():
-                    table = read_captions(captions, trained.record)
-                    trained = narrate(trained, trained.photos(data), table)
-                trained.save(run_folder, overwrite=True, curves=run_folder / CURVES)
-            made = export_run(trained, trained.photos(data), bundle, recipe.kind, **effort)
-            print_measurements(made.sidecar.accuracy)
-        bundles.append(bundle)
-    note(f"The runs and bundles are in {folder}.")
-    example = min(manifest.entries, key=lambda entry: ("test", "val", "train").index(entry.split))
-    return bundles, (manifest.root / example.path).resolve()
+    return build_every_kind(data, out, backbone, _print_figures)
+
+
+def _print_figures(made: Run | Bundle) -> None:
+    if isinstance(made, Run):
+        print_stages(made.record)
+    else:
+        print_measurements(made.sidecar.accuracy)
 
 
 def _announce(url: str, example: Path, needs_key: bool, has_sentences: bool) -> None:

@@ -1,5 +1,6 @@
 """The examples in the README and the docs."""
 
+import functools
 import re
 import shlex
 import shutil
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import protolens
 from protolens.cli.main import build_parser, main
 from protolens.schemas.reply import Reply
 from protolens.training.recipes import to_toml
@@ -43,6 +45,20 @@ def test_the_first_steps_run(drawn, tmp_path, monkeypatch, capsys):
     for _, *words in commands(blocks(ROOT / "docs/training.md", "sh")[0], "protolens")[:-1]:
         assert main(words + ["--recipe", "tiny.toml"] * (words[0] == "train")) == 0
     assert capsys.readouterr().out.count('"explanation"') == 4
+
+
+def test_the_python_examples_run(drawn, photo, tmp_path, monkeypatch):
+    """In order, as one program, with a recipe that needs no download."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(drawn / "images", "photos")
+    shutil.copytree(drawn / "images/test/Bosk", "new-photos")
+    shutil.copy(photo, "photo.jpg")
+    Path("tiny.toml").write_text(to_toml(tiny_recipe("tesnet")))
+    monkeypatch.setattr(protolens, "train", functools.partial(protolens.train, recipe="tiny.toml"))
+    exec("".join(blocks(ROOT / "docs/python.md", "python")), made := {})
+    assert made["run"].record.labels == protolens.load(made["bundle"]).info.labels
+    assert (len(made["replies"]), made["reply"].model.name) == (4, "mine")
+    assert Path("explained.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/explanations.md"])

@@ -128,8 +128,8 @@ def _draw_pair(
     here = photo.crop((int(x0), int(y0), max(round(x1), int(x0) + 1), max(round(y1), int(y0) + 1)))
     canvas.tile(here, _ROWS_LEFT + 48, y, _TILE)
     x = _ROWS_LEFT + 56 + _TILE
-    if file := bundle.patch(match.prototype.id):
-        canvas.tile(open_upright(file.read_bytes(), _TILE), x, y, _TILE)
+    if patch := bundle.picture(match.prototype.id):
+        canvas.tile(open_upright(patch, _TILE), x, y, _TILE)
     else:
         canvas.rounded((x, y, x + _TILE, y + _TILE), 8, TRACK)
         canvas.text(x + _TILE / 2, y + 45, f"#{match.prototype.id}", 18, MUTED, align="middle")

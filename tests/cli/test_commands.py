@@ -128,3 +128,13 @@ def test_a_stopped_up_leaves_no_process_and_no_draft(send, number, tmp_path):
     assert (process.returncode, "Stopped" in message, "Traceback" in message) == (130, True, False)
     assert not psutil.wait_procs(children, 10)[1]
     assert not list(tmp_path.glob("protolens-out/*"))
+
+
+@pytest.mark.parametrize(("command", "resumes"), [("train", True), ("export", False)])
+def test_only_a_stopped_training_is_said_to_resume(command, resumes, monkeypatch, capsys):
+    def stop(**_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(f"protolens.cli.{command}.{command}", stop)
+    assert main([command, "source", "--out", "result"]) == 130
+    assert ("resumes" in capsys.readouterr().err) == resumes

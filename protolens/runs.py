@@ -1,0 +1,126 @@
+"""Training a run, and exporting it as a bundle. Each verb imports torch when it is called."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from protolens.notes import note
+
+if TYPE_CHECKING:
+    from protolens.data.manifest import Manifest
+    from protolens.schemas.reasoning import Kind
+    from protolens.schemas.run import RunRecord
+    from protolens.schemas.sidecar import Sidecar
+
+type Place = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """It can stand wherever the path of its folder can."""
+
+    folder: Path
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+
+@dataclass(frozen=True)
+class Run(_Stored):
+    """A trained model on disk. `record` is its run.json."""
+
+    record: RunRecord = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Bundle(_Stored):
+    """An exported model on disk. `sidecar` is its model.json."""
+
+    sidecar: Sidecar = field(repr=False)
+
+
+def train(
+    data: Place,
+    *,
+    out: Place,
+    model: Kind | None = None,
+    recipe: Place = "fast",
+    backbone: str | None = None,
+    seed: int | None = None,
+    height: int | None = None,
+    overwrite: bool = False,
+) -> Run:
+    """Train on the labelled photos in `data`. Called again after a stop, it resumes."""
+    from protolens.runtime.storage import check_free
+    from protolens.training import pipeline
+    from protolens.training.loop.device import process_group
+    from protolens.training.recipes import load_recipe
+    from protolens.training.runs import RECORD
+
+    settings = load_recipe(os.fspath(recipe), model, height, backbone=backbone, seed=seed)
+    check_free(Path(out), RECORD, overwrite)
+    manifest = read_data(Path(data))
+    with process_group():
+        return Run(Path(out), pipeline.train(manifest, settings, Path(out), overwrite).record)
+
+
+def open_run(folder: Place) -> Run:
+    """A run that `train` wrote earlier."""
+    from protolens.training import runs
+
+    return Run(Path(folder), runs.Run.open(Path(folder)).record)
+
+
+def export(
+    run: Place,
+    *,
+    out: Place,
+    name: str | None = None,
+    data: Place | None = None,
+    no_pictures: bool = False,
+    no_int8: bool = False,
+    overwrite: bool = False,
+) -> Bundle:
+    """Export a run as a checked bundle. `data` is where its photos are, if they have moved."""
+    from protolens.export.bundling import export_run
+    from protolens.training import runs
+
+    trained = runs.Run.open(Path(run))
+    bundle = export_run(
+        trained,
+        trained.photos(None if data is None else Path(data)),
+        Path(out),
+        name or Path(out).resolve().name,
+        pictures=not no_pictures,
+        int8=not no_int8,
+        overwrite=overwrite,
+    )
+    if not no_pictures:
+        note(
+            f"The bundle holds {len(bundle.sidecar.prototypes)} small patches of your training "
+            "photos, and no whole photo, file name or EXIF. --no-pictures leaves them out."
+        )
+    return Bundle(bundle.folder, bundle.sidecar)
+
+
+def is_first_rank() -> bool:
+    """Under `torchrun`, only the first process speaks."""
+    return os.environ.get("RANK", "0") == "0"
+
+
+def read_data(data: Path) -> Manifest:
+    from protolens.data.listing import list_photos
+    from protolens.data.manifest import build_manifest
+    from protolens.schemas.run import photos_in
+    from protolens.training.loop.device import pick_device
+
+    manifest = build_manifest(list_photos(data))
+    train, val, test = (len(photos_in(manifest.entries, each)) for each in ("train", "val", "test"))
+    if is_first_rank():
+        note(
+            *manifest.notes,
+            f"{len(manifest.labels)} classes; {train} training, {val} validation and {test} test "
+            f"photos. Training on {pick_device().type}.",
+        )
+    return manifest
