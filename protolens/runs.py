@@ -1,6 +1,8 @@
 """Training a run, and exporting it as a bundle. Each verb imports torch when it is called."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,6 +42,16 @@ class Bundle(_Stored):
     sidecar: Sidecar = field(repr=False)
 
 
+@contextmanager
+def _naming_the_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        error.add_note("This needs the `train` extra. In a clone, run: pip install '.[train]'")
+        raise
+
+
+@_naming_the_extra()
 def train(
     data: Place,
     *,
@@ -65,6 +77,7 @@ def train(
         return Run(Path(out), pipeline.train(manifest, settings, Path(out), overwrite).record)
 
 
+@_naming_the_extra()
 def open_run(folder: Place) -> Run:
     """A run that `train` wrote earlier."""
     from protolens.training import runs
@@ -72,6 +85,7 @@ def open_run(folder: Place) -> Run:
     return Run(Path(folder), runs.Run.open(Path(folder)).record)
 
 
+@_naming_the_extra()
 def export(
     run: Place,
     *,

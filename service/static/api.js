@@ -63,7 +63,9 @@ const patches = new Map();
 export function patch(route, version) {
   const key = `${version} ${route}`;
   if (!patches.has(key)) {
-    patches.set(key, send(route.slice(1)).then(picture));
+    // Relative to the page, so it is found behind a proxy whether or not the server knows the prefix.
+    const relative = route.split("/").slice(-4).join("/");
+    patches.set(key, send(relative).then(picture));
     patches.get(key).catch(() => patches.delete(key));
   }
   return patches.get(key);
