@@ -7,11 +7,13 @@ from pathlib import Path
 from protolens.runtime.images import Photo, decode, read_file
 from protolens.schemas.errors import UserError
 from protolens.schemas.run import Entry
+from protolens.schemas.sidecar import Levels
 
 
 @dataclass(frozen=True)
 class Photos:
     root: Path
+    levels: Levels | None = None
 
     def read(self, entry: Entry) -> bytes:
         path = self.root / entry.path
@@ -23,4 +25,4 @@ class Photos:
         return data
 
     def decode(self, entry: Entry, size: int) -> Photo:
-        return decode(self.read(entry), size)
+        return decode(self.read(entry), size, self.levels)

@@ -1,4 +1,4 @@
-"""Any Pillow image to 8-bit sRGB, as a viewer shows it on a white page."""
+"""Any 8-bit Pillow image to sRGB, as a viewer shows it on a white page."""
 
 import io
 from functools import lru_cache
@@ -13,8 +13,6 @@ _WHITE = (255, 255, 255)
 def to_srgb(image: Image.Image) -> Image.Image:
     """May reuse the memory of `image`, since a copy of a large photo is costly."""
     profile = image.info.get("icc_profile")
-    if image.mode[0] in "IF":
-        image = _to_eight_bits(image)
     alpha = None
     base = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
     if image.has_transparency_data:
@@ -29,17 +27,6 @@ def to_srgb(image: Image.Image) -> Image.Image:
     if alpha is not None:
         image.paste(_WHITE, mask=alpha.point(lambda value: 255 - value))
     return image
-
-
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Scale deep grey, which Pillow's own conversion would clip to white."""
-    if image.mode == "F":
-        return image.point(lambda value: value * 255 + 0.5).convert("L")
-    values = np.asarray(image)
-    grey = Image.fromarray((values.clip(0, 65535) >> 8).astype(np.uint8))
-    if (clear := image.info.get("transparency")) is not None:
-        grey.putalpha(Image.fromarray(values != clear))
-    return grey
 
 
 @lru_cache(maxsize=8)
