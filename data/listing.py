@@ -1,160 +1,164 @@
-"""What DATA says: each photo's path, label and split. No image is opened here."""
+"""What DATA says: each photo's path, label and split, by its folders or by its tables.
+
+What is not understood is never dropped in silence, and never becomes a class: it is left out
+with its reason, or DATA is refused with the cause.
+"""
 
 import os
-import unicodedata
-from dataclasses import dataclass, field
+import posixpath
+import re
+from dataclasses import replace
 from pathlib import Path
 
-from protolens.data.table import PATH_HEADERS, read_table
+from protolens.data.files import (
+    ARCHIVE_SUFFIXES,
+    IMAGE_SUFFIXES,
+    UNSUPPORTED,
+    Files,
+    find_images,
+    walk,
+)
+from protolens.data.folders import list_folders
+from protolens.data.found import LeftOut, Listed, Listing, some_of
+from protolens.data.labels import Labelled, check_labels, read_labels
+from protolens.data.locating import as_written, list_tables
+from protolens.data.masks import find_masks
+from protolens.data.names import are_numbered, composed
+from protolens.data.table import NoHeaderError
 from protolens.schemas.errors import UserError
-from protolens.schemas.sidecar import Split
 
-IMAGE_SUFFIXES = frozenset((".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif")) | {
-    ".heic",
-    ".heif",
-    ".hif",
-    ".tif",
-    ".tiff",
-    ".bmp",
-    ".gif",
-}
-_SPLITS: dict[str, Split] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-_COLUMNS = {
-    "path": PATH_HEADERS,
-    "label": ("label", "class", "classname", "category", "species", "labels"),
-    "split": ("split", "set", "subset"),
-}
-# Folders that archivers and network drives add.
-_LITTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+__all__ = ["IMAGE_SUFFIXES", "Listed", "Listing", "find_images", "list_photos", "some_of"]
 
-
-@dataclass(frozen=True)
-class Listed:
-    path: str  # from the root, with forward slashes
-    label: str
-    split: Split
-
-
-@dataclass(frozen=True)
-class Listing:
-    root: Path
-    photos: list[Listed] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+_GUESSES = re.compile(r"submission|sample_?sub|predict", re.IGNORECASE)
 
 
 def list_photos(data: Path) -> Listing:
-    """Photos outside any named split are listed as `train`."""
+    """Photos outside any named split are listed as `train`. Only possible masks are decoded."""
     if not data.exists():
         raise UserError(f"{data} does not exist.")
-    listing = _list_folders(data) if data.is_dir() else _list_table(data)
+    listing = _list_folder(data) if data.is_dir() else _list_file(data)
     if not listing.photos:
         raise UserError(
             f"{data} has no labelled photos. Put them in one folder for each class, "
             "such as DATA/cat/1.jpg, or list them in a CSV with the columns path and label."
             + "".join(f" {note}" for note in listing.notes)
         )
-    listing.photos.sort(key=lambda photo: photo.path)
-    return listing
-
-
-def find_images(folder: Path) -> list[Path]:
-    """Image files at any depth, through links, without hidden files."""
-    found: list[Path] = []
-    visited = set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        visited.add(os.path.realpath(parent))
-        folders[:] = [
-            name
-            for name in sorted(folders)
-            if _is_visible(name) and os.path.realpath(Path(parent, name)) not in visited
-        ]
-        found += [Path(parent, name) for name in files if _is_image(name)]
-    return sorted(found)
-
-
-def some_of(names: list[str], shown: int = 5) -> str:
-    more = f" and {len(names) - shown} more" if len(names) > shown else ""
-    return ", ".join(names[:shown]) + more
-
-
-def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name not in _LITTER
-
-
-def _is_image(name: str) -> bool:
-    return _is_visible(name) and os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES
-
-
-def _label(name: str) -> str:
-    """macOS stores accents apart from their letters; both spellings must be one class."""
-    return unicodedata.normalize("NFC", name)
-
-
-def _list_folders(root: Path) -> Listing:
-    listing = Listing(root)
-    paths = [path.relative_to(root).parts for path in find_images(root)]
-    # An unpacked archive often wraps everything in one more folder.
-    depth = 0
-    while len({parts[depth] for parts in paths if len(parts) > depth + 1}) == 1:
-        below = {parts[depth + 1] for parts in paths if len(parts) > depth + 2}
-        is_split = any(parts[depth].lower() in _SPLITS for parts in paths if len(parts) > depth)
-        if len(below) < 2 or is_split:
-            break
-        depth += 1
-    tops = {parts[depth] for parts in paths if len(parts) > depth + 1}
-    has_splits = any(parts[depth].lower() in _SPLITS for parts in paths if len(parts) > depth + 2)
-    if has_splits and (others := sorted(top for top in tops if top.lower() not in _SPLITS)):
-        listing.notes.append(f"Left out, since they lie beside the splits: {some_of(others)}.")
-    class_depth = depth + has_splits
-    stray, nested, misnamed = [], 0, []
-    for parts in paths:
-        path = "/".join(parts)
-        if len(parts) <= class_depth + 1:
-            stray.append(path)
-        elif path != path.encode(errors="replace").decode():
-            misnamed.append(ascii(path))
-        elif split := _SPLITS.get(parts[depth].lower()) if has_splits else "train":
-            listing.photos.append(Listed(path, _label(parts[class_depth]), split))
-            nested += len(parts) > class_depth + 2
-    if misnamed:
+    paths = (photo.path for photo in listing.photos)
+    if misnamed := [ascii(path) for path in paths if path != path.encode(errors="replace").decode()]:
         raise UserError(f"Rename these files, whose names are not UTF-8: {some_of(misnamed)}.")
-    if stray:
-        listing.notes.append(f"Left out, since they are in no class folder: {some_of(stray)}.")
-    if nested:
-        listing.notes.append(f"{nested} photos lie in subfolders; each has its top folder's class.")
+    listing.photos.sort(key=lambda photo: photo.path)
+    listing.left_out.sort(key=lambda each: each.file)
     return listing
 
 
-def _list_table(table: Path) -> Listing:
-    listing = Listing(table.parent)
-    unlabelled = []
-    for row in read_table(table, _COLUMNS, optional=["split"]):
-        path = row.cells["path"].replace("\\", "/")
-        label = _label(" ".join(row.cells["label"].replace("\0", "").split()))
-        split = row.cells.get("split") or "train"
-        if not path or not label:
-            unlabelled.append(str(row.line))
-        elif split.lower() in _SPLITS:
-            listing.photos.append(Listed(path, label, _SPLITS[split.lower()]))
-        else:
-            raise UserError(f"{table}, line {row.line}: split {split!r} is not train, val or test.")
-    if unlabelled:
-        listing.notes.append(f"Left out, for lack of a path or label: line {some_of(unlabelled)}.")
-    spellings: dict[str, str] = {}
-    for photo in listing.photos:
-        first = spellings.setdefault(photo.label.casefold(), photo.label)
-        if first != photo.label:
-            raise UserError(
-                f"{table} has the labels {first!r} and {photo.label!r}, which differ only in "
-                "letter case. Spell them alike, or give them different names."
-            )
-    if listing.photos and not any((listing.root / each.path).is_file() for each in listing.photos):
+def _list_file(table: Path) -> Listing:
+    name, root = table.name, table.parent
+    if name.lower().endswith(ARCHIVE_SUFFIXES):
+        raise UserError(f"{table} is an archive. Unpack it, and give the folder as DATA.")
+    if table.suffix.lower() in IMAGE_SUFFIXES or not table.is_file():
+        raise UserError(f"{table} is neither a folder of labelled photos nor a table of labels.")
+    rows = read_labels(table)
+    check_labels(table, rows)
+    paths = [as_written(name, row) for row in rows if row.path]
+    # The table may lie in a home folder, which is searched only if the paths call for it.
+    exact = all(os.path.isfile(root / path) for path in paths)
+    folders = {path[: slash.end()] for path in paths for slash in re.finditer("/", path)}
+    images = walk(root, folders if exact else None).images
+    masks = [] if exact else find_masks(root, images)
+    listing = list_tables(root, {name: rows}, _without(images, masks))
+    if paths and not listing.photos and any(row.label for row in rows):
         raise UserError(
-            f"None of the files in {table} exists, for example {listing.photos[0].path}. "
-            "Paths start from the table's own folder."
+            f"None of the files in {table} can be used. Paths start from the table's own folder, "
+            f"or give the folder that holds the table and the photos. {' '.join(listing.notes)}"
         )
-    return listing
+    return _with_left_out(listing, masks)
+
+
+def _list_folder(root: Path) -> Listing:
+    files = walk(root)
+    if files.unreachable:
+        raise UserError(
+            f"{root / files.unreachable[0].file} may hold photos, but it is out of reach "
+            f"({files.unreachable[0].reason}). Mend or remove it."
+        )
+    masks = find_masks(root, files.images)
+    images = _without(files.images, masks)
+    tables, unused = _read_tables(root, files.tables)
+    by_tables = list_tables(root, tables, images) if tables else None
+    by_folders = None
+    try:
+        by_folders = list_folders(root, images)
+    except UserError as error:
+        if not (by_tables and by_tables.photos):
+            raise UserError(" ".join([str(error), *Listing(root, "", [], unused).notes])) from error
+    if by_tables and by_tables.photos and not (by_folders and _prevail(by_folders, by_tables)):
+        for name, rows in tables.items():
+            check_labels(root / name, rows)
+        return _with_left_out(by_tables, [*masks, *unused, *files.left_out])
+    assert by_folders
+    _check_for_lost_classes(by_folders, files)
+    cause = "not used, as the folders name the classes"
+    if not by_folders.photos:
+        cause = "lists no image that is here"
+    unused += [LeftOut(name, cause) for name in tables]
+    return _with_left_out(by_folders, [*masks, *unused, *files.left_out])
+
+
+def _read_tables(root: Path, names: list[str]) -> tuple[dict[str, list[Labelled]], list[LeftOut]]:
+    tables, unused = {}, []
+    for name in names:
+        try:
+            if _GUESSES.search(posixpath.basename(name)):
+                unused.append(LeftOut(name, "a table of guesses, by its name"))
+            else:
+                tables[name] = read_labels(root / name)
+        except NoHeaderError:
+            unused.append(LeftOut(name, "a table without the columns path and label"))
+    return tables, unused
+
+
+def _prevail(by_folders: Listing, by_tables: Listing) -> bool:
+    """Whether the folders are the classes, although there is a table too."""
+    folders = {each.path: each.label for each in by_folders.photos}
+    if len(classes := set(folders.values())) < 2:
+        return False
+    pairs = [(folders[each.path], each.label) for each in by_tables.photos if each.path in folders]
+    if len(pairs) == len(folders) and all(folder == label for folder, label in pairs):
+        return False  # The table says the same, and may add groups and splits.
+    is_by_class = len(set(pairs)) == len({folder for folder, _ in pairs})
+    if is_by_class or 2 * len(pairs) < len(folders) or classes & {label for _, label in pairs}:
+        return True
+    if are_numbered(classes):
+        return False
+    raise UserError(
+        f"{by_folders.root} has folders ({some_of(sorted(classes))}) and also "
+        f"{by_tables.layout}, and they differ. To use a table, give it as DATA. To use the "
+        "folders, move the table away."
+    )
+
+
+def _check_for_lost_classes(listing: Listing, files: Files) -> None:
+    """Refuse a folder beside the classes whose pictures are all of a kind that cannot be read."""
+    places = {
+        photo.path[: f"/{composed(photo.path)}".find(f"/{photo.label}/")] for photo in listing.photos
+    }
+    used = {path[: slash.end()] for path in files.images for slash in re.finditer("/", path)}
+    for each in files.left_out:
+        folder = posixpath.dirname(each.file)
+        beside = f"{posixpath.dirname(folder)}/".removeprefix("/") in places
+        if each.cause == UNSUPPORTED and folder and beside and f"{folder}/" not in used:
+            raise UserError(
+                f"{listing.root / folder} looks like a class, but has no image that can be read: "
+                f"{each.file} is {UNSUPPORTED}. Unpack or convert its files, or move it away."
+            )
+
+
+def _without(images: list[str], masks: list[LeftOut]) -> list[str]:
+    paths = {each.file for each in masks}
+    return [path for path in images if path not in paths]
+
+
+def _with_left_out(listing: Listing, more: list[LeftOut]) -> Listing:
+    """A table may name, and so use, a file that would otherwise be left out."""
+    used = {photo.path for photo in listing.photos}
+    return replace(listing, left_out=listing.left_out + [at for at in more if at.file not in used])

@@ -1,23 +1,20 @@
-"""From a listing to the photos that a run uses: readable, without duplicates, and split."""
+"""From a listing to the photos that a run uses: readable, without copies, grouped and split."""
 
-import hashlib
-from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NoReturn
 
-import numpy as np
-
-from protolens.data.listing import Listed, Listing, some_of
-from protolens.runtime.images import Pixels, decode, read_file
-from protolens.runtime.parallel import in_order
+from protolens.data.copies import Copies, find_copies
+from protolens.data.found import LeftOut, Listing, some_of, summarise
+from protolens.data.groups import Groups, stated_groups
+from protolens.data.scanning import common_levels, scan
+from protolens.data.splitting import LEAST_TO_HOLD_OUT, held_out
+from protolens.runtime.signatures import to_text
 from protolens.schemas.errors import UserError
 from protolens.schemas.run import Entry
-
-_THUMBNAIL = 24
-# Two thumbnails within both of these are one picture, saved or resized again.
-_LARGEST_DIFFERENCE, _MEAN_DIFFERENCE = 16, 1.5
-_LEAST_TO_HOLD_OUT = 4
-_PRIORITY = {"train": 0, "val": 1, "test": 2}
+from protolens.schemas.sidecar import Levels
 
 
 @dataclass(frozen=True)
@@ -26,121 +23,110 @@ class Manifest:
     labels: list[str]
     entries: list[Entry]
     notes: list[str]
+    levels: Levels | None = None
+    layout: str = ""
+    left_out: list[LeftOut] = field(default_factory=list)
+    has_own_val: bool = False  # the user's, which is never redrawn
+    has_own_groups: bool = False
 
 
-@dataclass(frozen=True)
-class _Scanned:
-    listed: Listed
-    hash: str
-    thumbnail: Pixels
-
-
-def build_manifest(listing: Listing) -> Manifest:
-    """Refuses, with the cause, a data set that cannot work. The split does not depend on a seed."""
-    notes = list(listing.notes)
-    _check_classes([photo.label for photo in listing.photos if photo.split == "train"])
-    photos = _without_conflicts(_scan(listing, notes), notes)
-    labels = _check_classes([each.listed.label for each in photos if each.listed.split == "train"])
-    if unknown := sorted({each.listed.label for each in photos} - set(labels)):
-        notes.append(f"Left out, since they have no training photo: {some_of(unknown)}.")
-    by_label = defaultdict(list)
-    for photo in photos:
-        by_label[photo.listed.label].append(photo)
-    entries = [entry for label in labels for entry in _mark_copies(by_label[label])]
-    if copies := [f"{each.path} = {each.copy_of}" for each in entries if each.copy_of]:
-        notes.append(f"{len(copies)} duplicates are used once and never scored: {some_of(copies)}.")
-    if not any(each.split == "val" and not each.copy_of for each in entries):
-        entries = _hold_out(entries)
+def build_manifest(listing: Listing, group: str | None = None) -> Manifest:
+    """Refuses, with the cause, a data set that cannot work. `group` is a regular expression."""
+    listed = _classes([each.label for each in listing.photos if each.split == "train"], listing.notes)
+    stated = stated_groups(listing.photos, group)
+    photos, unreadable = scan(listing.root, listing.photos)
+    if lost := sorted(set(listed) - {each.label for each in photos if each.split == "train"}):
+        paths = {each.path for each in listing.photos if each.label in lost}
+        raise UserError(
+            f"No training photo of {some_of(lost)} can be read. Mend or remove the class. "
+            + " ".join(summarise(each for each in unreadable if each.file in paths))
+        )
+    left_out = listing.left_out + unreadable
+    copies = find_copies(listing.root, photos)
+    left_out += copies.left_out
+    labels = _classes([at.label for at in copies.kept if at.split == "train"], summarise(left_out))
+    known = set(labels)
+    left_out += [
+        LeftOut(each.path, "no training photo is of its class,", each.label)
+        for each in copies.kept
+        if each.label not in known
+    ]
+    entries = [each for each in grouped_entries(copies, stated) if each.label in known]
+    has_own_val = any(each.split == "val" and not each.copy_of for each in entries)
+    if not has_own_val:
+        entries = with_held_out(entries) or _refuse_as_too_few(entries)
+    notes = [*listing.remarks, *summarise(left_out)]
+    if group is not None and (unmatched := len(listing.photos) - len(stated)):
+        notes.append(f"--group does not match {unmatched:,} photos, so each stands alone.")
     counts = Counter(each.label for each in entries if each.split == "train" and not each.copy_of)
     if rare := [label for label in labels if counts[label] < 5]:
         notes.append(f"Expect little of classes with under 5 training photos: {some_of(rare)}.")
-    return Manifest(listing.root, labels, sorted(entries, key=lambda each: each.path), notes)
+    return Manifest(
+        listing.root,
+        labels,
+        sorted(entries, key=lambda each: each.path),
+        notes,
+        common_levels([each for each in copies.kept if each.split != "test"]),
+        listing.layout,
+        sorted(left_out, key=lambda each: each.file),
+        has_own_val,
+        bool(stated),
+    )
 
 
-def _check_classes(labels: list[str]) -> list[str]:
+def grouped_entries(copies: Copies, stated: dict[str, Hashable]) -> list[Entry]:
+    """A dropped copy still ties its own group to that of its original."""
+    photos = copies.kept + [copy for copy, _ in copies.dropped]
+    place = {photo.path: at for at, photo in enumerate(photos)}
+    originals = {copy.path: original.path for copy, original in copies.dropped}
+    pairs = (*copies.altered, *originals.items())
+    groups = Groups(len(photos), ((place[one], place[other]) for one, other in pairs))
+    groups.join_alike([stated.get(photo.path) for photo in photos])
+    kept = Counter(map(groups.find, range(len(copies.kept))))
+    return [
+        Entry(
+            path=photo.path,
+            hash=photo.hash,
+            label=photo.label,
+            split=photo.split,
+            copy_of=originals.get(photo.path),
+            group=groups.find(at) if kept[groups.find(at)] > 1 else None,
+            signature=to_text(photo.signatures[0]),
+        )
+        for at, photo in enumerate(photos)
+    ]
+
+
+def with_held_out(entries: list[Entry]) -> list[Entry] | None:
+    """The entries with validation drawn afresh from all but the test split, if any can be spared."""
+    movable = {each.path: each for each in entries if each.split != "test" and not each.copy_of}
+    if not (paths := held_out(list(movable.values()))):
+        return None
+    return [
+        each.model_copy(update={"split": "val" if each.path in paths else "train"})
+        if each.path in movable
+        else each
+        for each in entries
+    ]
+
+
+def _classes(labels: list[str], notes: list[str]) -> list[str]:
     classes = sorted(set(labels))
     if len(classes) < 2:
         found = f"only {classes[0]!r}" if classes else "none"
-        raise UserError(
-            f"Training needs readable photos of two classes or more, and found {found}."
-        )
+        message = f"Training needs readable photos of two classes or more, and found {found}."
+        raise UserError(" ".join([message, *notes]))
     return classes
 
 
-def _scan(listing: Listing, notes: list[str]) -> list[_Scanned]:
-    def scan(photo: Listed) -> _Scanned | str:
-        try:
-            data = read_file(listing.root / photo.path)
-            return _Scanned(
-                photo, hashlib.sha256(data).hexdigest(), decode(data, _THUMBNAIL).pixels
-            )
-        except UserError as error:
-            return f"Skipped {photo.path}. {error}"
-
-    results = list(in_order(scan, listing.photos, "Checking photos"))
-    notes += [result for result in results if isinstance(result, str)]
-    return [result for result in results if not isinstance(result, str)]
-
-
-def _without_conflicts(photos: list[_Scanned], notes: list[str]) -> list[_Scanned]:
-    """Drop a picture that has two labels. A test split has no say over what is trained on."""
-    labels = defaultdict(set)
-    for photo in photos:
-        if photo.listed.split != "test":
-            labels[photo.thumbnail.tobytes()].add(photo.listed.label)
-    conflicts = {
-        photo.listed.path
-        for photo in photos
-        if len(labels[photo.thumbnail.tobytes()] | {photo.listed.label}) > 1
-    }
-    if conflicts:
-        notes.append(f"Left out, as duplicates in different classes: {some_of(sorted(conflicts))}.")
-    return [photo for photo in photos if photo.listed.path not in conflicts]
-
-
-def _mark_copies(photos: list[_Scanned]) -> list[Entry]:
-    """Within one class, the first of each picture is the original: train, then val, then test."""
-    from scipy.spatial import KDTree
-
-    photos.sort(key=lambda photo: (_PRIORITY[photo.listed.split], photo.hash))
-    thumbnails = np.stack([photo.thumbnail for photo in photos])
-    coarse = thumbnails.reshape(len(photos), 3, _THUMBNAIL // 3, 3, -1, 3).mean((2, 4))
-    index = KDTree(coarse.reshape(len(photos), -1))
-    originals: dict[int, str] = {}
-    for number, photo in enumerate(photos):
-        if number not in originals:
-            near = np.array(
-                index.query_ball_point(index.data[number], 2 * _MEAN_DIFFERENCE, p=np.inf)
-            )
-            apart = np.abs(thumbnails[near].astype(int) - photo.thumbnail).reshape(len(near), -1)
-            same = (apart.max(1) <= _LARGEST_DIFFERENCE) & (apart.mean(1) <= _MEAN_DIFFERENCE)
-            for copy in near[same & (near > number)]:
-                originals.setdefault(copy, photo.listed.path)
-    return [
-        Entry(**vars(photo.listed), hash=photo.hash, copy_of=originals.get(number))
-        for number, photo in enumerate(photos)
-    ]
-
-
-def _hold_out(entries: list[Entry]) -> list[Entry]:
-    """A tenth of each class, rising to a fifth in a small set, chosen by hash."""
-    by_label = defaultdict(list)
-    for entry in entries:
-        if entry.split == "train" and not entry.copy_of:
-            by_label[entry.label].append(entry)
-    share = np.clip(80 / sum(map(len, by_label.values())), 0.1, 0.2)
-    held = {
-        entry.path
-        for members in by_label.values()
-        if len(members) >= _LEAST_TO_HOLD_OUT
-        for entry in sorted(members, key=lambda each: each.hash)[: round(share * len(members)) or 1]
-    }
-    if not held:
+def _refuse_as_too_few(entries: list[Entry]) -> NoReturn:
+    counts = Counter(each.label for each in entries if each.split == "train" and not each.copy_of)
+    if max(counts.values()) >= LEAST_TO_HOLD_OUT:
         raise UserError(
-            f"There are too few photos: a class needs {_LEAST_TO_HOLD_OUT} different ones to "
-            "spare one for validation, and none has. Twenty for each class is a good start."
+            "No group can be spared for validation, since each holds most of some class. A group "
+            "should be one part, patient or video, and each class needs several."
         )
-    return [
-        entry.model_copy(update={"split": "val"}) if entry.path in held else entry
-        for entry in entries
-    ]
+    raise UserError(
+        f"There are too few photos: a class needs {LEAST_TO_HOLD_OUT} different ones to "
+        "spare one for validation, and none has. Twenty for each class is a good start."
+    )

@@ -3,23 +3,35 @@
 import csv
 import gzip
 import io
+import json
 import re
 import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
+from protolens.data.found import some_of
 from protolens.schemas.errors import UserError
 
 PATH_HEADERS = ("path", "filepath", "imagepath", "file", "filename", "image", "photo", "img")
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30
+# What Excel writes in western locales.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
+
+
+class NoHeaderError(UserError):
+    """The file is not a table with the columns that were asked for."""
 
 
 @dataclass(frozen=True)
 class Row:
     line: int
     cells: dict[str, str]
+    others: dict[str, str]  # the remaining cells, by their headers as written
 
 
 def read_table(
@@ -34,21 +46,37 @@ def read_table(
             if all(set(headers) & set(header) for headers in required.values()):
                 return _rows(path, text, separator, skipped, columns)
     wanted = " and ".join(
-        f"`{name}` (or {', '.join(h for h in headers if h != name)})"
+        f"`{name}` (or {some_of([each for each in headers if each != name])})"
         for name, headers in required.items()
     )
-    raise UserError(f"{path} needs a header row with the columns {wanted}.")
+    raise NoHeaderError(f"{path} needs a header row with the columns {wanted}.")
 
 
 def _read_text(path: Path) -> str:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    suffix = path.suffix.lower()
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            return file.read()
-    except UnicodeDecodeError as error:
-        raise UserError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
+        with (gzip.open if suffix == ".gz" else open)(path, "rb") as file:
+            data = file.read()
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"{path} cannot be read: {error}") from error
+    text = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
+    if text is None or suffix in _SPREADSHEETS:
+        raise NoHeaderError(f'{path} is not text that can be read. Save it as "CSV UTF-8".')
+    lines = io.StringIO(str(text), newline=None)
+    return _as_csv(path, lines) if suffix == ".jsonl" else lines.read()
+
+
+def _as_csv(path: Path, lines: io.StringIO) -> str:
+    """JSON lines, as in the Hub's `metadata.jsonl`."""
+    try:
+        records = [dict(json.loads(line)) for line in lines if line.strip()]
+    except (ValueError, TypeError, RecursionError) as error:
+        raise NoHeaderError(f"{path} needs one JSON object on each line: {error}") from error
+    headers = dict.fromkeys(key for record in records for key in record)
+    writer = csv.DictWriter(text := io.StringIO(), headers)
+    writer.writeheader()
+    writer.writerows(records)
+    return text.getvalue()
 
 
 def _plain(header: str) -> str:
@@ -62,7 +90,8 @@ def _rows(
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows = []
     try:
-        header = [_plain(cell) for cell in next(reader)]
+        written = next(reader)
+        header = [_plain(cell) for cell in written]
         places = {
             name: header.index(found)
             for name, headers in columns.items()
@@ -70,6 +99,7 @@ def _rows(
         }
         if repeated := [name for name, place in places.items() if header.count(header[place]) > 1]:
             raise UserError(f"{path} has two `{repeated[0]}` columns. Remove or rename one.")
+        rest = {name.strip(): at for at, name in enumerate(written) if at not in places.values()}
         for values in reader:
             line = skipped + reader.line_num
             if any(value.strip() for value in values[len(header) :]):
@@ -77,9 +107,12 @@ def _rows(
                     f"{path}, line {line}: more cells than headers. "
                     f"Put quotes around text that holds {separator!r}."
                 )
-            cells = {name: "".join(values[at : at + 1]).strip() for name, at in places.items()}
+            cells, others = (
+                {name: "".join(values[at : at + 1]).strip() for name, at in each.items()}
+                for each in (places, rest)
+            )
             if any(cells.values()) and [_plain(value) for value in values] != header:
-                rows.append(Row(line, cells))
+                rows.append(Row(line, cells, others))
     except csv.Error as error:
         raise UserError(f"{path}, line {skipped + reader.line_num}: {error}") from error
     return rows

@@ -108,6 +108,18 @@ def read_file(path: Path) -> bytes:
         raise UserError(f"The file cannot be read: {error.strerror}.") from error
 
 
+def has_image_header(path: Path) -> bool:
+    """Whether a file starts as an image does, whatever it is called."""
+    try:
+        with path.open("rb") as file:
+            Encoded(file, 1)
+    except OSError, NotAnImageError, EmptyImageError:
+        return False
+    except UserError:
+        return path.stat().st_size <= MAX_BYTES
+    return True
+
+
 class Encoded:
     """An image whose header has been read and checked, and whose pixels have not."""
 
