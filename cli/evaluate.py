@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from protolens.cli import arguments
-from protolens.cli.output import note, percent, print_table
+from protolens.cli.output import percent, print_table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,20 +14,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from protolens.data.listing import list_photos
-    from protolens.runtime.evaluation import evaluate
-    from protolens.runtime.model import Model
+    from protolens.evaluation import evaluate
+    from protolens.models import load
+    from protolens.runtime.intervals import describe_accuracy
 
-    listing = list_photos(args.data)
-    note(*listing.notes)
-    splits = {photo.split for photo in listing.photos}
-    split = next(each for each in ("test", "val", "train") if each in splits)
-    photos = [
-        (listing.root / each.path, each.label) for each in listing.photos if each.split == split
-    ]
-    model = Model(args.bundle, args.engine, args.precision)
-    result = evaluate(model, photos, "all" if split == "train" else split, note)
-    note(*(f"Not scored, as {reason}: {count}." for reason, count in result.left_out.items()))
+    result = evaluate(load(args.bundle, engine=args.engine, precision=args.precision), args.data)
     if args.json:
         print(result.model_dump_json())
         return
@@ -45,8 +36,8 @@ def run(args: Namespace) -> None:
             [tuple(dict(each).values()) for each in result.confusions],
         )
     print(
-        f"\nAccuracy {percent(result.accuracy)} on {result.count} photos (split: {result.split}; "
-        f"{result.engine} {result.precision}).\n"
+        f"\nAccuracy {describe_accuracy(result.accuracy, result.count, result.interval)}.\n"
+        f"Split: {result.split}; {result.engine} {result.precision}.\n"
         f"Mean over classes {percent(result.balanced_accuracy)}, "
         f"calibration error {result.calibration_error:.3f}, familiar {percent(result.familiar)}."
     )

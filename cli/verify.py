@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from protolens.cli import arguments
-from protolens.cli.output import print_measurements
+from protolens.cli.output import note, print_measurements
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,4 +16,6 @@ def run(args: Namespace) -> None:
     from protolens.export.verification import verify
     from protolens.runtime.bundle import Bundle
 
-    print_measurements(verify(Bundle.open(args.bundle), list_photos(args.data)).sidecar.accuracy)
+    bundle, listing = Bundle.open(args.bundle), list_photos(args.data)
+    note(*listing.notes)
+    print_measurements(verify(bundle, listing).sidecar.accuracy)

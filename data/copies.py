@@ -82,11 +82,11 @@ def _compare(root: Path, photos: list[Scanned]) -> tuple[list[list[int]], list[t
     by_signature: dict[bytes, int] = {}
     suspects, altered = set(), []
     for at, photo in enumerate(photos):
-        same.join(by_hash.setdefault(photo.hash, at), at)
-        if by_hash[photo.hash] == at:
-            # Among a fixed camera's frames this is the only sign of a copy.
-            if (first := by_signature.setdefault(photo.signatures[0].tobytes(), at)) != at:
-                suspects.add((first, at))
+        if (first := by_hash.setdefault(photo.hash, at)) != at:
+            same.join(first, at)
+        elif (first := by_signature.setdefault(photo.signatures[0].tobytes(), at)) != at:
+            # Among a fixed camera's frames, an equal signature is the only sign of a copy.
+            suspects.add((first, at))
     if distinct := list(by_signature.values()):
         signatures = np.stack([photos[at].signatures for at in distinct])
         for query, known, turned in likenesses(signatures, signatures[:, 0]):

@@ -47,7 +47,9 @@ def walk(root: Path, only: Container[str] | None = None) -> Files:
         try:
             entries = sorted(os.scandir(root / folder), key=lambda entry: entry.name)
         except OSError as error:
-            files.unreachable.append(LeftOut(folder or "./", "cannot be read:", str(error.strerror)))
+            files.unreachable.append(
+                LeftOut(folder or "./", "cannot be read:", str(error.strerror))
+            )
             continue
         if folder and not entries:
             files.left_out.append(LeftOut(folder, "an empty folder"))

@@ -44,7 +44,9 @@ def list_photos(data: Path) -> Listing:
             + "".join(f" {note}" for note in listing.notes)
         )
     paths = (photo.path for photo in listing.photos)
-    if misnamed := [ascii(path) for path in paths if path != path.encode(errors="replace").decode()]:
+    if misnamed := [
+        ascii(path) for path in paths if path != path.encode(errors="replace").decode()
+    ]:
         raise UserError(f"Rename these files, whose names are not UTF-8: {some_of(misnamed)}.")
     listing.photos.sort(key=lambda photo: photo.path)
     listing.left_out.sort(key=lambda each: each.file)
@@ -140,7 +142,8 @@ def _prevail(by_folders: Listing, by_tables: Listing) -> bool:
 def _check_for_lost_classes(listing: Listing, files: Files) -> None:
     """Refuse a folder beside the classes whose pictures are all of a kind that cannot be read."""
     places = {
-        photo.path[: f"/{composed(photo.path)}".find(f"/{photo.label}/")] for photo in listing.photos
+        photo.path[: f"/{composed(photo.path)}".find(f"/{photo.label}/")]
+        for photo in listing.photos
     }
     used = {path[: slash.end()] for path in files.images for slash in re.finditer("/", path)}
     for each in files.left_out:

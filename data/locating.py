@@ -98,7 +98,7 @@ class _Finder:
     @cached_property
     def _by_path(self) -> dict[str, list[str]]:
         """With and without the suffix. A photo that some row names exactly is not on offer."""
-        index = defaultdict(list)
+        index: dict[str, list[str]] = defaultdict(list)
         for path in self._images:
             if path not in self._exact:
                 stem, suffix = posixpath.splitext(key := _key(path))
@@ -108,7 +108,7 @@ class _Finder:
 
     @cached_property
     def _by_ending(self) -> dict[str, list[str]]:
-        index = defaultdict(list)
+        index: dict[str, list[str]] = defaultdict(list)
         for name, paths in self._by_path.items():
             for ending in _endings(name):
                 index[ending] += paths

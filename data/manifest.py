@@ -32,7 +32,9 @@ class Manifest:
 
 def build_manifest(listing: Listing, group: str | None = None) -> Manifest:
     """Refuses, with the cause, a data set that cannot work. `group` is a regular expression."""
-    listed = _classes([each.label for each in listing.photos if each.split == "train"], listing.notes)
+    listed = _classes(
+        [each.label for each in listing.photos if each.split == "train"], listing.notes
+    )
     stated = stated_groups(listing.photos, group)
     photos, unreadable = scan(listing.root, listing.photos)
     if lost := sorted(set(listed) - {each.label for each in photos if each.split == "train"}):
@@ -98,7 +100,7 @@ def grouped_entries(copies: Copies, stated: dict[str, Hashable]) -> list[Entry]:
 
 
 def with_held_out(entries: list[Entry]) -> list[Entry] | None:
-    """The entries with validation drawn afresh from all but the test split, if any can be spared."""
+    """Validation drawn afresh from all but the test split. None if no photo can be spared."""
     movable = {each.path: each for each in entries if each.split != "test" and not each.copy_of}
     if not (paths := held_out(list(movable.values()))):
         return None

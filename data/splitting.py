@@ -25,7 +25,9 @@ def held_out(entries: list[Entry]) -> set[str]:
         paths.update(entry.path for entry in group)
 
     def leaves_enough(counts: Counter[str]) -> bool:
-        return all(3 * (taken[label] + count) <= 2 * sizes[label] for label, count in counts.items())
+        return all(
+            3 * (taken[label] + count) <= 2 * sizes[label] for label, count in counts.items()
+        )
 
     for group in groups:
         counts = Counter(entry.label for entry in group)
@@ -46,7 +48,7 @@ def held_out(entries: list[Entry]) -> set[str]:
 def folds(entries: list[Entry]) -> dict[str, int]:
     """Each path's fold. The largest groups go first, to where their classes are scarcest."""
     held, sizes = [Counter[str]() for _ in range(FOLDS)], [0] * FOLDS
-    places = {}
+    places: dict[str, int] = {}
     for group in sorted(_groups(entries), key=len, reverse=True):
         counts = Counter(entry.label for entry in group)
         *_, fold = min(

@@ -1,29 +1,31 @@
 """`protolens verify`: measuring a finished bundle's precisions on this host."""
 
-import hashlib
-import random
 from dataclasses import replace
 
-from protolens.data.listing import Listed, Listing
+from protolens.data.copies import find_copies
+from protolens.data.listing import Listing
+from protolens.data.scanning import Scanned, scan
 from protolens.export.precision import MOST_IMAGES, Sample, measure, run_all
-from protolens.runtime.bundle import Bundle, fingerprint
+from protolens.runtime.bundle import Bundle
 from protolens.runtime.engines.choice import open_engine
 from protolens.runtime.images import Pixels, decode, read_file
 from protolens.runtime.parallel import in_order
+from protolens.runtime.seen import earlier_uses
 from protolens.schemas.errors import UserError
+from protolens.schemas.sidecar import Measurement
 
 # With fewer, one changed label is already more than the 2% that a precision may change.
 _LEAST_IMAGES = 50
+_ACCURACY_FIELDS = ("accuracy", "split", "count", "interval")
 
 
 def verify(bundle: Bundle, listing: Listing) -> Bundle:
-    """Replace the measurements of the precisions that this host can run, and keep the others."""
+    """Check again the precisions that this host can run. A recorded accuracy is never replaced."""
     sample = _sample(bundle, listing)
     reference = run_all(open_engine(bundle, ("onnxruntime", "float32"), 1), sample.pixels)
-    latest = {
-        each.precision: each
-        for each in (*bundle.sidecar.accuracy, *measure(bundle, sample, reference))
-    }
+    latest = {each.precision: each for each in bundle.sidecar.accuracy}
+    for each in measure(bundle, sample, reference):
+        latest[each.precision] = _merged(latest.get(each.precision), each)
     bundle = replace(
         bundle, sidecar=bundle.sidecar.model_copy(update={"accuracy": [*latest.values()]})
     )
@@ -31,38 +33,30 @@ def verify(bundle: Bundle, listing: Listing) -> Bundle:
     return bundle
 
 
+def _merged(recorded: Measurement | None, measured: Measurement) -> Measurement:
+    if recorded is None or recorded.accuracy is None:
+        return measured.model_copy(update={"split": "given"})
+    return measured.model_copy(update={name: getattr(recorded, name) for name in _ACCURACY_FIELDS})
+
+
 def _sample(bundle: Bundle, listing: Listing) -> Sample:
-    """Photos that the model has not seen, then its training photos; never the test split."""
-    seen, classes = bundle.seen(), {label: at for at, label in enumerate(bundle.sidecar.labels)}
-
-    def identify(photo: Listed) -> str | None:
-        try:
-            return fingerprint(hashlib.sha256(read_file(listing.root / photo.path)).hexdigest())
-        except UserError:
-            return None
-
-    def load(key: str) -> Pixels | None:
-        try:
-            data = read_file(listing.root / photos[key].path)
-            return decode(data, bundle.sidecar.preprocessing.size).pixels
-        except UserError:
-            return None
-
+    """New photos, then those of calibration, then those of training; never the test split."""
+    classes = {label: at for at, label in enumerate(bundle.sidecar.labels)}
     usable = [each for each in listing.photos if each.split != "test" and each.label in classes]
-    photos = {
-        key: each for key, each in zip(in_order(identify, usable), usable, strict=True) if key
-    }
-    keys = random.Random(0).sample(sorted(photos), len(photos))
-    keys = sorted(keys, key=seen.__contains__)[:MOST_IMAGES]
-    loaded = {
-        key: pixels
-        for key, pixels in zip(keys, in_order(load, keys), strict=True)
-        if pixels is not None
-    }
-    if len(loaded) < _LEAST_IMAGES:
+    photos = find_copies(listing.root, scan(listing.root, usable)[0]).kept
+    if len(photos) < _LEAST_IMAGES:
         raise UserError(
             f"Measuring needs {_LEAST_IMAGES} readable photos of the model's classes outside the "
-            f"test split, and {listing.root} has {len(loaded)}."
+            f"test split, and {listing.root} has {len(photos)}."
         )
-    truth = [classes[photos[key].label] for key in loaded if key not in seen]
-    return Sample(list(loaded.values()), truth)
+    chosen = sorted(
+        zip(earlier_uses(bundle, photos), photos, strict=True),
+        key=lambda each: (each[0] or "", each[1].hash[::-1]),
+    )[:MOST_IMAGES]
+    settings = bundle.sidecar.preprocessing
+
+    def load(photo: Scanned) -> Pixels:
+        return decode(read_file(listing.root / photo.path), settings.size, settings.levels).pixels
+
+    pixels = list(in_order(load, [photo for _, photo in chosen]))
+    return Sample(pixels, [classes[photo.label] for use, photo in chosen if use is None])

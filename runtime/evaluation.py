@@ -1,70 +1,49 @@
 """Scoring a bundle through the same calls that answer a request."""
 
-import hashlib
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from protolens.runtime.bundle import fingerprint
 from protolens.runtime.images import read_file
+from protolens.runtime.intervals import accuracy_interval
 from protolens.runtime.model import Model
 from protolens.runtime.parallel import in_order
 from protolens.runtime.scoring import score
 from protolens.schemas.errors import UserError
 from protolens.schemas.evaluation import Evaluation
 from protolens.schemas.reply import ModelRef, Options
-
-_TRAINED_ON = "trained on, or a copy"
-
-
-class _Answer(NamedTuple):
-    key: str
-    truth: str
-    label: str
-    probability: float
-    familiar: bool
+from protolens.schemas.run import Entry
 
 
-def evaluate(
-    model: Model, photos: list[tuple[Path, str]], split: str, warn: Callable[[str], None]
-) -> Evaluation:
-    """Each distinct photo counts once. A label that the model lacks counts as an error."""
-    if unknown := sorted({label for _, label in photos} - set(model.info.labels)):
-        if not any(label in model.info.labels for _, label in photos):
+def check_classes(model: Model, labels: set[str], warn: Callable[[str], None]) -> None:
+    if unknown := sorted(labels - set(model.info.labels)):
+        if len(unknown) == len(labels):
             raise UserError(
                 f"No class here is one of the model's: here is {unknown[0]!r}, "
                 f"and the model has {model.info.labels[0]!r}."
             )
         warn(f"The model lacks these classes, so they count as errors: {', '.join(unknown)}.")
-    seen, options = model.bundle.seen(), Options(alternatives=0)
 
-    def answer(photo: tuple[Path, str]) -> _Answer | str:
-        path, truth = photo
-        try:
-            data = read_file(path)
-            if (key := fingerprint(hashlib.sha256(data).hexdigest())) in seen:
-                return _TRAINED_ON
-            reply = model.predict(data, options)
-        except UserError as error:
-            warn(f"Skipped {path}. {error}")
-            return "unreadable"
-        return _Answer(key, truth, reply.label, reply.probability, reply.familiar)
 
-    results = list(in_order(answer, photos, "Evaluating", model.threads))
-    left_out = Counter(result for result in results if isinstance(result, str))
-    answers = {result[:2]: result for result in results if isinstance(result, _Answer)}
-    left_out["duplicates"] = len(results) - left_out.total() - len(answers)
-    if not answers:
-        causes = ", ".join(f"{count} {reason}" for reason, count in (+left_out).items())
-        raise UserError(f"No photo is left to score: {causes}.")
-    _, truth, labels, probabilities, familiar = zip(*answers.values(), strict=True)
+def score_photos(
+    model: Model, root: Path, photos: Sequence[Entry], split: str, left_out: Mapping[str, int]
+) -> Evaluation:
+    """A label that the model lacks counts as an error."""
+    options = Options(alternatives=0)
+
+    def answer(photo: Entry) -> tuple[str, float, bool]:
+        reply = model.predict(read_file(root / photo.path), options)
+        return reply.label, reply.probability, reply.familiar
+
+    answers = in_order(answer, photos, "Evaluating", model.threads)
+    labels, probabilities, familiar = zip(*answers, strict=True)
+    right = [photo.label == label for photo, label in zip(photos, labels, strict=True)]
     return Evaluation(
-        **dict(score(truth, labels, probabilities)),
+        **dict(score([photo.label for photo in photos], labels, probabilities)),
+        interval=accuracy_interval(right, [photo.group for photo in photos]),
         model=ModelRef(**dict(model.info)),
         engine=model.engine.name,
         precision=model.engine.precision,
         split=split,
         familiar=sum(familiar) / len(familiar),
-        left_out=+left_out,
+        left_out=dict(left_out),
     )

@@ -79,10 +79,8 @@ _UNREADABLE = (
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 # glibc lets each thread keep freed blocks of up to 32 MB: 500 MB after one huge image.
 Image.core.set_block_size(64 * 2**20)
-# Pillow refuses an AVIF of over half this as damaged.
-Image.MAX_IMAGE_PIXELS = 2 * MAX_PIXELS
-# Our own pixel limit is lower than Pillow's, and damaged metadata does not harm the picture.
-warnings.filterwarnings("ignore", module=r"PIL\.")
+# Damaged metadata does not harm the picture.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg|Png)ImagePlugin")
 
 
 @dataclass(frozen=True)
@@ -145,6 +143,9 @@ class Encoded:
                 "A PPM of text, or of an unusual depth, has a limit of "
                 f"{_MAX_SLOW_PIXELS // 10**6} megapixels. Save it as PNG or TIFF."
             )
+        # Pillow calls an AVIF damaged if it has over half the pixels of Pillow's own limit.
+        if self._image.format == "AVIF" and 2 * width * height > (Image.MAX_IMAGE_PIXELS or np.inf):
+            Image.MAX_IMAGE_PIXELS = 2 * MAX_PIXELS
         self._is_deep = is_deep(self._image)
         self._drafted = self._image.draft(None, (2 * size, 2 * size))
 

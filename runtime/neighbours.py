@@ -7,9 +7,7 @@ import numpy as np
 _LEAF, _TREES = 2048, 4
 
 
-def nearest(
-    queries: np.ndarray, points: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray]:
+def nearest(queries: np.ndarray, points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The `count` nearest points of each query, nearest first: indices and distances [Q, count].
 
     A small set is searched whole. A large one is cut into cells by random planes, several times,

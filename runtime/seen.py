@@ -48,7 +48,7 @@ def write_seen(
 
 def earlier_uses(bundle: Bundle, photos: Sequence[Candidate]) -> list[Use | None]:
     """For each photo, what it, or a photo of its class that it is a copy of, was used for."""
-    stored = _FILE.validate_json((bundle.folder / SEEN).read_bytes())
+    stored = _FILE.validate_json(bundle.read(SEEN))
     seen = [SeenPhoto(hash=each) if isinstance(each, str) else each for each in stored]
     by_hash = {each.hash: each.use for each in seen}
     uses = [by_hash.get(photo.hash[:_HASH_DIGITS]) for photo in photos]

@@ -51,8 +51,7 @@ def likenesses(queries: np.ndarray, known: np.ndarray) -> list[Likeness]:
     How near a copy must be shrinks fast as a known photo's own neighbours come closer. A fixed
     camera's frames, which differ by little more than noise, are then not copies of each other.
     """
-    crowding = nearest(known, known, _CROWD + 1)[1]
-    crowding = np.where(np.isfinite(crowding), crowding, 0).max(1) if len(known) > _CROWD else 1
+    crowding = nearest(known, known, _CROWD + 1)[1][:, -1]
     reach = np.minimum(0.7 * crowding**2, _FARTHEST_COPY) * known.any(1)
     indices, distances = nearest(queries.reshape(-1, LENGTH), known, _CROWD)
     rows, places = np.nonzero(distances < reach[indices])

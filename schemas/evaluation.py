@@ -30,6 +30,7 @@ class Figures(BaseModel):
 
 
 class Evaluation(Figures):
+    interval: tuple[float, float] = Field(description="95% interval of the accuracy.")
     model: ModelRef
     engine: EngineName
     precision: Precision
