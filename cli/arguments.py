@@ -13,8 +13,13 @@ def given(args: Namespace) -> dict[str, Any]:
 
 
 def add_data(parser: ArgumentParser, nargs: str | None = None) -> None:
-    help_ = "a folder of class folders, with or without train/val/test above them, or a CSV"
+    help_ = "a folder of class folders or with a table of labels, or such a table"
     parser.add_argument("data", type=Path, metavar="DATA", nargs=nargs, help=help_)
+
+
+def add_group(parser: ArgumentParser) -> None:
+    help_ = "photos in whose paths this finds the same text are related, and are never split"
+    parser.add_argument("--group", metavar="REGEX", help=help_)
 
 
 def add_bundle(parser: ArgumentParser) -> None:

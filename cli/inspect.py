@@ -8,13 +8,8 @@ from protolens.cli.output import printable
 
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_data(parser)
-    add_group(parser)
+    arguments.add_group(parser)
     parser.add_argument("--json", action="store_true", help="print everything as JSON")
-
-
-def add_group(parser: ArgumentParser) -> None:
-    help_ = "photos in whose paths this finds the same text are related, and are never split"
-    parser.add_argument("--group", metavar="REGEX", help=help_)
 
 
 def run(args: Namespace) -> None:

@@ -44,15 +44,14 @@ def print_stages(record: RunRecord) -> None:
 
 
 def print_measurements(measurements: list[Measurement]) -> None:
+    from protolens.runtime.intervals import describe_accuracy
+
     rows = []
     for each in measurements:
         kept = each.agreement
         shares = (kept.labels, kept.confident_labels, kept.boxes) if kept else (None,) * 3
-        accuracy = f"{percent(each.accuracy)} of {each.count}" if each.count else ""
-        rows.append(
-            (each.precision, accuracy, *map(percent, shares), "yes" if each.passed else "no")
-        )
-    print_table(
-        ("precision", "held-out accuracy", "labels kept", "confident kept", "boxes kept", "usable"),
-        rows,
-    )
+        rows.append((each.precision, *map(percent, shares), "yes" if each.passed else "no"))
+        if each.accuracy is not None:
+            accuracy = describe_accuracy(each.accuracy, each.count, each.interval)
+            print(f"Accuracy in {each.precision}: {accuracy}, measured on: {each.split}.")
+    print_table(("precision", "labels kept", "confident kept", "boxes kept", "usable"), rows)

@@ -9,6 +9,7 @@ from protolens.runs import is_first_rank, train
 
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_data(parser)
+    arguments.add_group(parser)
     arguments.add_recipe(parser)
     arguments.add_out(parser, "RUN")
 

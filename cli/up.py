@@ -16,6 +16,7 @@ from protolens.runs import Bundle, Run
 
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_data(parser, nargs="?")
+    arguments.add_group(parser)
     parser.add_argument(
         "--out", type=Path, default=Path("protolens-out"), help="default: protolens-out"
     )
@@ -48,7 +49,7 @@ def _build_apart(args: Namespace) -> tuple[list[Path], Path]:
 
     with ProcessPoolExecutor(1, get_context("spawn"), _stop_when_terminated) as pool:
         try:
-            return pool.submit(_build, args.data, args.out, args.backbone).result()
+            return pool.submit(_build, args.data, args.out, args.backbone, args.group).result()
         except KeyboardInterrupt:
             for child in active_children():
                 child.terminate()
@@ -63,10 +64,12 @@ def _stop_when_terminated() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
-def _build(data: Path | None, out: Path, backbone: str | None) -> tuple[list[Path], Path]:
+def _build(
+    data: Path | None, out: Path, backbone: str | None, group: str | None
+) -> tuple[list[Path], Path]:
     from protolens.every_kind import build_every_kind
 
-    return build_every_kind(data, out, backbone, _print_figures)
+    return build_every_kind(data, out, backbone, group, _print_figures)
 
 
 def _print_figures(made: Run | Bundle) -> None:

@@ -13,6 +13,8 @@ from protolens import runs
 from protolens.runs import Bundle, Run, open_run, train
 
 if TYPE_CHECKING:
+    from protolens.evaluation import evaluate
+    from protolens.inspection import inspect
     from protolens.models import Model, load
     from protolens.replies import Reply
     from protolens.runs import export
@@ -36,7 +38,9 @@ __all__ = [
     "Run",
     "TooLargeError",
     "UserError",
+    "evaluate",
     "export",
+    "inspect",
     "load",
     "open_run",
     "train",
@@ -44,6 +48,8 @@ __all__ = [
 
 # These need NumPy or pydantic, so each one's module is imported on first use.
 _LAZY = {
+    "evaluate": "evaluation",
+    "inspect": "inspection",
     "Model": "models",
     "load": "models",
     "Reply": "replies",

@@ -21,7 +21,11 @@ _DEMO_EXPORT: dict[str, Any] = {"int8": False, "most_images": 100}
 
 
 def build_every_kind(
-    data: Path | None, out: Path, backbone: str | None, on_made: Callable[[Run | Bundle], None]
+    data: Path | None,
+    out: Path,
+    backbone: str | None,
+    group: str | None,
+    on_made: Callable[[Run | Bundle], None],
 ) -> tuple[list[Path], Path]:
     """The bundles, and a photo to try. Without `data`, from the drawn set, and with sentences.
 
@@ -32,7 +36,7 @@ def build_every_kind(
         data, captions = out / "drawn" / "images", out / "drawn" / MARKER
         if not data.exists():
             write_drawn_set(data.parent)
-    manifest = read_data(data)
+    manifest = read_data(data, group)
     recipes = [load_recipe("fast", kind, backbone=backbone) for kind in get_args(Kind)]
     job = "".join(each.model_dump_json() for each in (*manifest.entries, *recipes))
     folder = out / hashlib.sha256(job.encode()).hexdigest()[:8]

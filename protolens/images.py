@@ -79,12 +79,15 @@ def _from_array(array: NDArray[Any]) -> Image.Image:
             "An array must be [height, width] for grey, or [height, width, 3 or 4] for RGB or "
             f"RGBA. This one is {list(array.shape)}."
         )
-    if array.dtype.kind == "f" and ((array >= 0) & (array <= 1)).all():
+    if array.ndim == 2 and array.dtype.kind in "iuf" and array.dtype not in (np.uint8, np.uint16):
+        # As in a TIFF of these values, which the decoder reads by the model's own range.
+        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int32)
+    elif array.dtype.kind == "f" and ((array >= 0) & (array <= 1)).all():
         array = (array * 255).round().astype(np.uint8)
-    if array.dtype != np.uint8 and not (array.dtype == np.uint16 and array.ndim == 2):
+    elif array.dtype != np.uint8 and (array.ndim == 3 or array.dtype not in (np.uint16, bool)):
         raise NotAnImageError(
-            "An array must hold uint8, floats from 0 to 1, or uint16 if it is grey. The scale of "
-            f"these {array.dtype} values is not known."
+            "A colour array must hold uint8, or floats from 0 to 1. The scale of these "
+            f"{array.dtype} values is not known."
         )
     return Image.fromarray(array)
 

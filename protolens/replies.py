@@ -26,7 +26,8 @@ class Reply(reply.Reply):
         if self._source is None:
             raise ValueError("Only a reply that `predict` gave has its image.")
         image, bundle = self._source
-        return render(self, open_upright(bytes(image), PHOTO_SIDE), bundle)
+        photo = open_upright(bytes(image), PHOTO_SIDE, bundle.sidecar.preprocessing.levels)
+        return render(self, photo, bundle)
 
     def _repr_png_(self) -> bytes | None:
         return None if self._source is None else self.png()

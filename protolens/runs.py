@@ -61,6 +61,7 @@ def train(
     backbone: str | None = None,
     seed: int | None = None,
     height: int | None = None,
+    group: str | None = None,
     overwrite: bool = False,
 ) -> Run:
     """Train on the labelled photos in `data`. Called again after a stop, it resumes."""
@@ -72,7 +73,7 @@ def train(
 
     settings = load_recipe(os.fspath(recipe), model, height, backbone=backbone, seed=seed)
     check_free(Path(out), RECORD, overwrite)
-    manifest = read_data(Path(data))
+    manifest = read_data(Path(data), group)
     with process_group():
         return Run(Path(out), pipeline.train(manifest, settings, Path(out), overwrite).record)
 
@@ -123,18 +124,13 @@ def is_first_rank() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def read_data(data: Path) -> Manifest:
+def read_data(data: Path, group: str | None) -> Manifest:
     from protolens.data.listing import list_photos
     from protolens.data.manifest import build_manifest
-    from protolens.schemas.run import photos_in
+    from protolens.data.summary import describe_inspection, summary_of
     from protolens.training.loop.device import pick_device
 
-    manifest = build_manifest(list_photos(data))
-    train, val, test = (len(photos_in(manifest.entries, each)) for each in ("train", "val", "test"))
+    manifest = build_manifest(list_photos(data), group)
     if is_first_rank():
-        note(
-            *manifest.notes,
-            f"{len(manifest.labels)} classes; {train} training, {val} validation and {test} test "
-            f"photos. Training on {pick_device().type}.",
-        )
+        note(*describe_inspection(summary_of(manifest)), f"Training on {pick_device().type}.")
     return manifest

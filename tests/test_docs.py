@@ -58,6 +58,7 @@ def test_the_python_examples_run(drawn, photo, tmp_path, monkeypatch):
     exec("".join(blocks(ROOT / "docs/python.md", "python")), made := {})
     assert made["run"].record.labels == protolens.load(made["bundle"]).info.labels
     assert (len(made["replies"]), made["reply"].model.name) == (4, "mine")
+    assert made["result"].count == sum(each.test for each in made["found"].classes.values())
     assert Path("explained.png").read_bytes().startswith(b"\x89PNG")
 
 

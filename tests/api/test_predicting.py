@@ -70,6 +70,12 @@ def test_a_bad_option_and_a_cut_off_image_are_user_errors(loaded, photo):
         loaded.predict(Image.open(io.BytesIO(photo.read_bytes()[:2000])))
 
 
+@pytest.mark.parametrize(("type_", "gain"), [("float32", 1 / 255), ("int32", 16), ("uint16", 257)])
+def test_a_deep_grey_array_is_read_as_its_tiff_is(loaded, photo, type_, gain):
+    array = (np.asarray(Image.open(photo).convert("L"), float) * gain).astype(type_)
+    assert loaded.predict(array) == loaded.predict(saved(Image.fromarray(array), "TIFF"))
+
+
 @pytest.mark.parametrize("shape", [(1, 2000), (2000, 1, 3), (1, 1, 1)])
 def test_an_array_of_any_proportions_can_be_drawn(loaded, shape):
     reply = loaded.predict(np.zeros(shape, np.uint8))

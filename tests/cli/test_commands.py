@@ -68,6 +68,8 @@ def test_help_loads_no_heavy_library():
         ("train {new} --model tesnet --out {new}", "does not exist"),
         ("train {data} --model tesnet --backbone nonet --out {new}", "no model named"),
         ("train {new} --model tesnet --out {run}/run.json/below", "cannot be written"),
+        ("train {data} --model tesnet --group ( --out {new}", "--group"),
+        ("inspect {data} --group (", "--group"),
         ("report {new} --out {run}/run.json/report.html", "cannot be written"),
         ("export {bundle} --out {new}", "is a bundle"),
         ("export {run} --out {new} --name a/b", "cannot name"),
