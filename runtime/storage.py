@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from protolens.runtime.scratch import move_into_place, scratch_folder, sweep
 from protolens.schemas.errors import UserError
 
 
@@ -42,6 +43,8 @@ def writing_to(place: Path) -> Iterator[None]:
 def check_free(target: Path, marker: str, overwrite: bool) -> None:
     """Refuse a target that holds anything, unless asked to replace one that holds `marker`."""
     check_writable(target)
+    # It may bring the target back, if a job was killed while replacing it.
+    sweep(target.resolve().parent)
     if not target.exists() or (target.is_dir() and not any(target.iterdir())):
         return
     if not (target / marker).is_file():
@@ -62,9 +65,7 @@ def whole_folder(target: Path, marker: str, overwrite: bool = False) -> Iterator
         draft.mkdir()
         yield draft
         check_free(target, marker, overwrite)
-        if target.exists():
-            target.rename(scratch / f"{target.name}.replaced")
-        draft.rename(target)
+        move_into_place(draft, target)
 
 
 @contextmanager
@@ -79,5 +80,5 @@ def whole_file(target: Path) -> Iterator[Path]:
 def _scratch_beside(target: Path) -> Iterator[Path]:
     with writing_to(target):
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
-            yield Path(scratch)
+        with scratch_folder(target.parent) as scratch:
+            yield scratch
