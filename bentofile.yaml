@@ -1,17 +1,25 @@
 # `bentoml serve` and `bentoml build`, from this folder. Both use the bundles in bundles/,
-# unless PROTOLENS_BUNDLES names others. The Python packages come from pyproject.toml.
-service: service.bento:Protolens
+# unless PROTOLENS_BUNDLES names others. The Bento's image installs these sources as a wheel.
+service: protolens.service.bento:Protolens
 name: protolens
 description: Image classifiers that explain themselves. POST an image to /predict.
 include:
   - /bundles/
+  - /audit/
+  - /cli/
+  - /data/
+  - /export/
+  - /protolens/
   - /runtime/
   - /schemas/
   - /service/
+  - /training/
   - /LICENSE
+  - /README.md
   - /pyproject.toml
 exclude:
   - .partial-*/
+  - __pycache__/
 python:
   lock_packages: false
 docker:

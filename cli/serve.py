@@ -1,4 +1,4 @@
-"""Serve bundles over HTTP. Each flag can also be a PROTOLENS_* variable."""
+"""Serve bundles over HTTP. Each flag can also be a PROTOLENS_* variable. SIGHUP reloads."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -8,11 +8,17 @@ from protolens.cli import arguments
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "bundles", type=Path, nargs="*", metavar="BUNDLE", help="the first is the default"
+        "bundles",
+        type=Path,
+        nargs="*",
+        metavar="BUNDLE",
+        help="a folder, or a tag that `store` gave; the first is the default",
     )
     arguments.add_address(parser)
     arguments.add_engine(parser)
-    parser.add_argument("--workers", type=int, help="processes; default: one for each 8 cores")
+    parser.add_argument(
+        "--workers", type=int, help="processes; default: one for each 8 cores or GPU"
+    )
     parser.add_argument(
         "--threads", type=int, help="for each worker; default: its share of the cores"
     )
@@ -21,6 +27,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--upload-timeout", type=float, help="seconds that an upload may stall; default: 20"
+    )
+    parser.add_argument(
+        "--keep-alive", type=int, help="seconds that an idle connection stays open; default: 620"
+    )
+    parser.add_argument(
+        "--root-path", metavar="/PREFIX", help="the path below which a proxy serves it"
+    )
+    parser.add_argument(
+        "--cors-origins",
+        metavar="ORIGIN,...",
+        help="other sites whose pages may call it; default: none",
     )
     parser.add_argument("--no-access-log", dest="access_log", action="store_false", default=None)
 

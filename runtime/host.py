@@ -1,8 +1,10 @@
 """What this machine, or this container's share of it, offers."""
 
+import ctypes
 import math
 import os
 import platform
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -11,7 +13,7 @@ _CGROUP = Path("/sys/fs/cgroup")
 
 def usable_cpus() -> int:
     """Cores that this process may keep busy, by its affinity and its cgroup's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = os.process_cpu_count()
     own_group = _read(Path("/proc/self/cgroup")).rpartition("0::/")[2].strip()
     return max(1, math.floor(min(cores or 1, cpu_quota(_CGROUP, own_group))))
 
@@ -38,6 +40,12 @@ def cpu_name() -> str:
     features = {"amx_bf16": "AMX", "avx512_vnni": "VNNI", "avx512_bf16": "bfloat16"}
     present = [feature for flag, feature in features.items() if flag in cpu_flags()]
     return f"{name} ({', '.join(present)})" if present else name
+
+
+def release_memory() -> None:
+    """glibc keeps what was freed, and a container's limit counts it."""
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
 
 
 @cache

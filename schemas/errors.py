@@ -57,6 +57,18 @@ class OverloadedError(UserError):
     code, status = "overloaded", 429
 
 
+class HeadTooLargeError(UserError):
+    code, status = "head_too_large", 431
+
+
+class CompressedBodyError(UserError):
+    code, status = "compressed_body", 415
+
+
+class NoRoomError(UserError):
+    code, status = "no_room", 503
+
+
 def describe(problems: Sequence[Mapping[str, Any]]) -> str:
     """The first few of pydantic's problems on one line, without the offending values."""
     places = (".".join(map(str, problem["loc"])) for problem in problems[:3])

@@ -1,23 +1,30 @@
 """The BentoML service: processes, probes and packaging. The routes are a mounted app.
 
 The supervisor imports this module too, so engines and models load only in a worker's `__init__`.
+What this relies on beyond BentoML's documented API is pinned in tests/service/test_bentoml.py.
 """
 
+import json
 import logging
 import os
 import signal
 import tomllib
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
 import bentoml
+from starlette.types import Receive, Scope, Send
 
 from protolens.runtime.bundle import SIDECAR
 from protolens.schemas.errors import UserError
 from protolens.service.app import app
+from protolens.service.connections import limit_connections
 from protolens.service.logs import use_json_logs
+from protolens.service.proxies import as_configured
 from protolens.service.settings import PREFIX, load_settings, worker_count
+from protolens.service.supervisor import SUPERVISOR, supervise
+from protolens.service.worker import Worker, clear_up_if_orphaned
 from protolens.service.workload import Workload
 
 logger = logging.getLogger("protolens")
@@ -25,39 +32,53 @@ logger = logging.getLogger("protolens")
 # A file in which a worker that cannot start leaves the reason for `protolens serve`.
 FAILURE_FILE = "_PROTOLENS_FAILURE_FILE"
 _PROBES = ("/livez", "/readyz", "/healthz")
-# The checkout, or a Bento's copy of it.
-_PROJECT = Path(__file__).parents[1]
+# BentoML imports this module from within the clone, or the Bento's copy of it.
+_STARTED_IN = Path.cwd()
 
 
 class _WithoutMiddleware(bentoml.Service[Any]):  # type: ignore[misc]
-    """BentoML's middleware has no switch that turns all of it off, and the app has its own.
+    """BentoML starts, stops and probes a worker. All other requests go straight to the app.
 
-    Its timeout would cut off slow uploads, and holds each request's memory until it expires.
-    Its metrics and access log carry raw paths.
+    No switch turns all of its middleware off. Its timeout would cut off slow uploads, and holds
+    each request's memory until it expires. Its metrics and access log carry raw paths, and its
+    router would answer unknown paths in plain text, and `/` with a page of its own.
     """
 
     def to_asgi(self, is_main: bool = True) -> Any:
-        server: Any = super().to_asgi(is_main)
-        server.user_middleware.clear()
-        # Its router would answer unknown paths in plain text, and `/` with a page of its own.
-        probes = [route for route in server.routes if getattr(route, "path", "") in _PROBES]
-        server.router.routes[:] = probes
-        server.router.default = app
-        return server
+        theirs: Any = super().to_asgi(is_main)
+        settings = load_settings()
+        limit_connections(settings)
+        app.servers = [{"url": settings.root_path}] if settings.root_path else []
+
+        async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+            if scope["type"] == "lifespan":
+                await theirs(scope, receive, send)
+            else:
+                await (theirs.router if scope["path"] in _PROBES else app)(scope, receive, send)
+
+        return as_configured(dispatch, settings)
 
 
 def _image() -> bentoml.images.Image | None:
-    """What a Bento needs installed. pyproject.toml is the one list of it."""
-    if not (_PROJECT / "bentofile.yaml").is_file():
+    """In a clone: the libraries of pyproject.toml, then the wheel of the packed sources."""
+    if not Path("bentofile.yaml").is_file() or not Path("service/bento.py").is_file():
         return None
-    project = tomllib.loads((_PROJECT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    return bentoml.images.Image(python_version="3.14").python_packages(*project["dependencies"])
+    project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))
+    folders = project["tool"]["setuptools"]["package-dir"].values()
+    return (
+        bentoml.images.Image()
+        .pyproject_toml("pyproject.toml")
+        .build_include(*folders, "LICENSE", "README.md", "pyproject.toml")
+        .run("uv pip install --no-deps ./src && rm -r src/build src/protolens.egg-info")
+    )
 
 
 @bentoml.service(
     name="protolens",
     image=_image(),
-    workers=worker_count(int(os.environ.get(f"{PREFIX}WORKERS", 0))),
+    workers=worker_count(
+        int(os.environ.get(f"{PREFIX}WORKERS", 0)), os.environ.get(f"{PREFIX}ENGINE")
+    ),
     metrics={"enabled": False},
     service_class=_WithoutMiddleware,
 )
@@ -69,35 +90,35 @@ class Protolens:
         """Runs once in the supervisor, whose environment the workers inherit."""
         # With this set, a killed worker would stay dead. One that cannot start stops the server.
         os.environ.pop("BENTOML_CONTAINERIZED", None)
-        packed = sorted(str(file.parent) for file in _PROJECT.glob(f"bundles/*/{SIDECAR}"))
-        os.environ.setdefault(f"{PREFIX}BUNDLES", os.pathsep.join(packed))
+        packed = sorted(str(file.parent) for file in _STARTED_IN.glob(f"bundles/*/{SIDECAR}"))
+        os.environ.setdefault(f"{PREFIX}BUNDLES", json.dumps(packed) if packed else "")
         try:
-            # Paths become absolute here, since a Bento's workers start in another folder.
+            # Paths become absolute here, since a reload may come after a change of folder.
             os.environ.update(load_settings().as_environment())
+            supervise(load_settings())
         except UserError as error:
             raise SystemExit(f"protolens: {error}") from None
 
     def __init__(self) -> None:
         use_json_logs()
         self._at_shutdown = ExitStack()
+        self._at_shutdown.callback(clear_up_if_orphaned)
         try:
-            app.state.workload = workload = self._load()
+            number = (bentoml.server_context.worker_index or 1) - 1
+            app.state.workload = Worker(load_settings(), number, self._workload_kind()).workload
         except UserError as error:
             _stop_server(str(error))
         except Exception:
             logger.exception("The worker failed to start.")
             _stop_server("A worker failed to start. The log above has the cause.")
-        for model in workload.models.values():
-            fields = model.info.model_dump(include={"version", "engine", "precision"})
-            logger.info("loaded", extra={"model": model.info.name, **fields})
 
-    def _load(self) -> Workload:
+    def _workload_kind(self) -> type[Workload]:
         if not _traces_wanted():
-            return Workload(load_settings())
+            return Workload
         from protolens.service.tracing import TracedWorkload, start_tracing
 
         self._at_shutdown.callback(start_tracing())
-        return TracedWorkload(load_settings())
+        return TracedWorkload
 
     @bentoml.on_shutdown  # type: ignore[untyped-decorator]
     def finish(self) -> None:
@@ -115,5 +136,6 @@ def _stop_server(reason: str) -> NoReturn:
         Path(file).write_text(reason, encoding="utf-8")
     else:
         logger.error("%s", reason)
-    os.kill(os.getppid(), signal.SIGTERM)
+    with suppress(ProcessLookupError):
+        os.kill(int(os.environ[SUPERVISOR]), signal.SIGTERM)
     os._exit(1)

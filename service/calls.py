@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,12 +15,35 @@ from protolens.runtime.model import Model
 from protolens.schemas.errors import ErrorReply, UserError
 from protolens.schemas.reply import Options, Reply
 from protolens.service import metrics
+from protolens.service.proxies import root_path
 from protolens.service.workload import Workload
+
+type Opener = Callable[[], AbstractContextManager[Source]]
+
+
+def already_open(source: Source) -> Opener:
+    return lambda: nullcontext(source)
+
+
+def to_json(body: BaseModel) -> str:
+    text = body.model_dump_json()
+    if root := root_path.get():
+        # Inside a user's text the quotation marks would be escaped.
+        return text.replace('"patch":"/', f'"patch":"{root}/')
+    return text
+
+
+def or_error_replies(results: list[Reply | UserError]) -> list[Reply | ErrorReply]:
+    """For a batch in which a bad image fails alone."""
+    for each in results:
+        if isinstance(each, UserError):
+            metrics.REFUSALS.labels(each.code).inc()
+    return [each.reply() if isinstance(each, UserError) else each for each in results]
 
 
 def json_response(body: BaseModel, status: int = 200) -> Response:
     """Serialised once by pydantic, without FastAPI's second validation."""
-    return Response(body.model_dump_json(), status, media_type="application/json")
+    return Response(to_json(body), status, media_type="application/json")
 
 
 def workload_of(request: Request) -> Workload:
@@ -59,20 +83,25 @@ class Call:
 
         return await self._while_connected(admitted())
 
-    async def predict_each(self, sources: Sequence[Source]) -> list[Reply | ErrorReply]:
+    async def predict_each(self, images: Sequence[Opener]) -> list[Reply | UserError]:
+        """Each image is opened only in its turn."""
         self.workload.check_room()
         # A batch queues only a few images at a time, so that single requests get their turn.
         turns = asyncio.Semaphore(self.workload.threads + 1)
 
-        async def one(source: Source) -> Reply | ErrorReply:
-            async with turns:
-                try:
-                    return await self.workload.run(self.model, partial(self.predict, source))
-                except UserError as error:
-                    metrics.REFUSALS.labels(error.code).inc()
-                    return error.reply()
+        def job(opened: Opener) -> Reply | UserError:
+            try:
+                with opened() as source:
+                    return self.predict(source)
+            except UserError as error:
+                # Without its traceback, whose frames hold the half-decoded image.
+                return type(error)(str(error))
 
-        return await self._while_connected(asyncio.gather(*map(one, sources)))
+        async def one(opened: Opener) -> Reply | UserError:
+            async with turns:
+                return await self.workload.run(self.model, partial(job, opened))
+
+        return await self._while_connected(asyncio.gather(*map(one, images)))
 
     async def _while_connected[Result](self, work: Awaitable[Result]) -> Result:
         """Once the body has been read, the only message left to receive is a disconnect."""

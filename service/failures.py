@@ -1,4 +1,4 @@
-"""Every failure as `{"error": {"code", "message"}}`."""
+"""Every failure as `{"error": {"code", "message"}}`, or in the Open Inference Protocol's form."""
 
 from http import HTTPStatus
 from typing import Any
@@ -10,20 +10,25 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from protolens.schemas.errors import ErrorDetail, ErrorReply, UserError, describe
+from protolens.schemas.open_inference import InferenceError
 from protolens.service import metrics
 from protolens.service.calls import json_response
 
 _CLIENT_LEFT = 499
-_HEADERS = {429: {"Retry-After": "1"}, 401: {"WWW-Authenticate": "Bearer"}}
+_HEADERS = {
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+    401: {"WWW-Authenticate": "Bearer"},
+}
 
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": ErrorReply, "description": "The cause, with a stable code."}
 }
 
 
-async def refuse(_: Request, error: UserError) -> Response:
+async def refuse(request: Request, error: UserError) -> Response:
     metrics.REFUSALS.labels(error.code).inc()
-    response = json_response(error.reply(), error.status)
+    response = _answer(request, error.reply().error, error.status)
     response.headers.update(_HEADERS.get(error.status, {}))
     return response
 
@@ -36,8 +41,8 @@ def add_handlers(app: FastAPI) -> None:
         return await refuse(request, UserError(describe(error.errors())))
 
     @app.exception_handler(HTTPException)
-    async def no_route(_: Request, error: HTTPException) -> Response:
-        response = _error(error.status_code, error.detail)
+    async def no_route(request: Request, error: HTTPException) -> Response:
+        response = _error(request, error.status_code, error.detail)
         response.headers.update(error.headers or {})
         return response
 
@@ -46,10 +51,16 @@ def add_handlers(app: FastAPI) -> None:
         return Response(status_code=_CLIENT_LEFT)
 
     @app.exception_handler(Exception)
-    async def fault(_: Request, __: Exception) -> Response:
-        return _error(500, "The server failed. Its log has the cause.")
+    async def fault(request: Request, _: Exception) -> Response:
+        return _error(request, 500, "The server failed. Its log has the cause.")
 
 
-def _error(status: int, message: str) -> Response:
+def _error(request: Request, status: int, message: str) -> Response:
     detail = ErrorDetail(code=HTTPStatus(status).name.lower(), message=message)
+    return _answer(request, detail, status)
+
+
+def _answer(request: Request, detail: ErrorDetail, status: int) -> Response:
+    if request.scope["path"].partition("/")[2].partition("/")[0] == "v2":
+        return json_response(InferenceError(error=detail.message, code=detail.code), status)
     return json_response(ErrorReply(error=detail), status)

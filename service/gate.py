@@ -21,7 +21,7 @@ _REQUEST_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 
 
 def is_public(path: str) -> bool:
-    return path in ("/", "/metrics") or path.startswith("/static/")
+    return path in ("/", "/metrics") or path.startswith(("/static/", "/v2/health/"))
 
 
 class Gate:
@@ -37,7 +37,7 @@ class Gate:
         request_id = headers.get("x-request-id", "")
         if not _REQUEST_ID.fullmatch(request_id):
             request_id = secrets.token_hex(8)
-        scope["route"] = None
+        scope["route"], scope["request_id"] = None, request_id
 
         async def send_with_id(message: Message) -> None:
             nonlocal status

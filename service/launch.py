@@ -6,8 +6,11 @@ import tempfile
 from pathlib import Path
 
 from protolens.runtime.bundle import check_is_bundle
+from protolens.runtime.scratch import scratch_folder
 from protolens.schemas.errors import UserError
+from protolens.service.model_store import USERS_HOME, is_tag
 from protolens.service.settings import Settings
+from protolens.service.supervisor import SCRATCH_PREFIX
 
 
 def free_address(host: str, port: int) -> str:
@@ -27,12 +30,15 @@ def free_address(host: str, port: int) -> str:
 def serve(settings: Settings) -> None:
     """Serve until a signal stops it."""
     for folder in settings.bundles:
-        check_is_bundle(folder)
+        if not is_tag(folder):
+            check_is_bundle(folder)
     address = free_address(settings.host, settings.port)
+    users_home = os.path.expanduser(os.environ.get("BENTOML_HOME", "~/bentoml"))
     # A home of its own, since BentoML wipes its metrics folder at start. As the working folder,
     # it also keeps the user's own service.py or schemas.py from shadowing ours.
-    with tempfile.TemporaryDirectory(prefix="protolens-") as home:
-        os.environ.update(settings.as_environment(), BENTOML_HOME=home)
+    with scratch_folder(Path(tempfile.gettempdir()), SCRATCH_PREFIX) as home:
+        os.environ[USERS_HOME] = os.path.abspath(users_home)
+        os.environ.update(settings.as_environment(), BENTOML_HOME=str(home))
         failure = Path(home, "failure.txt")
 
         import bentoml
@@ -42,7 +48,7 @@ def serve(settings: Settings) -> None:
         os.environ[FAILURE_FILE] = str(failure)
         bentoml.serve(
             "protolens.service.bento:Protolens",
-            working_dir=home,
+            working_dir=str(home),
             host=address,
             port=settings.port,
             blocking=True,

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import ClassVar
 
 import psutil
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client import Counter, Gauge, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 from prometheus_client.registry import Collector
 
@@ -67,7 +67,7 @@ PROBABILITY = Histogram(
 
 
 def record_loaded(model: ModelInfo) -> None:
-    LOADED.labels(model.name, model.kind, model.version, model.engine, model.precision).set(1)
+    _loaded(model).set(1)
     # A series that starts at zero lets rate() see its first event.
     UNFAMILIAR.labels(model.name)
     PROBABILITY.labels(model.name)
@@ -80,6 +80,15 @@ def record_loaded(model: ModelInfo) -> None:
         REFUSALS.labels(code)
 
 
+def record_unloaded(model: ModelInfo) -> None:
+    """Workers cannot delete a series, so `exposition` leaves out those at zero."""
+    _loaded(model).set(0)
+
+
+def _loaded(model: ModelInfo) -> Gauge:
+    return LOADED.labels(model.name, model.kind, model.version, model.engine, model.precision)
+
+
 def record_prediction(reply: Reply) -> None:
     PREDICTIONS.labels(reply.model.name, reply.label).inc()
     PROBABILITY.labels(reply.model.name).observe(reply.probability)
@@ -90,21 +99,22 @@ def record_prediction(reply: Reply) -> None:
 def exposition() -> bytes:
     """The sum over all workers, through the folder that BentoML gives them."""
     memory = _worker_memory()
-    registry = CollectorRegistry()
-    MultiProcessCollector(registry)
+    families = list(MultiProcessCollector(None).collect())
+    for family in families:
+        if family.name == "protolens_model_info":
+            family.samples = [sample for sample in family.samples if sample.value]
     workers = GaugeMetricFamily("protolens_workers", "Worker processes alive.", len(memory))
     resident = GaugeMetricFamily(
         "protolens_resident_memory_bytes", "Resident memory of all workers.", sum(memory)
     )
-    registry.register(_Readings([workers, resident]))
-    return generate_latest(registry)
+    return generate_latest(_Readings([*families, workers, resident]))
 
 
 @dataclass(eq=False)
 class _Readings(Collector):
-    families: list[GaugeMetricFamily]
+    families: list[Metric]
 
-    def collect(self) -> list[GaugeMetricFamily]:
+    def collect(self) -> list[Metric]:
         return self.families
 
 

@@ -19,7 +19,6 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
 from protolens.service.metrics import StageHistogram
-from protolens.service.settings import Settings
 from protolens.service.workload import Workload
 
 logger = logging.getLogger("protolens")
@@ -27,17 +26,15 @@ logger = logging.getLogger("protolens")
 _PROTOCOL = "http/protobuf"
 
 
-class TracedWorkload(Workload):
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self._pool = _ContextPool(self.threads, "inference")
-
-
 class _ContextPool(ThreadPoolExecutor):
     """Runs each job in its caller's context, which holds the request's span."""
 
     def submit(self, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         return super().submit(contextvars.copy_context().run, job, *args, **kwargs)
+
+
+class TracedWorkload(Workload):
+    executor = _ContextPool
 
 
 class _ExceptScrapes(Sampler):

@@ -1,15 +1,14 @@
 """KServe's V1 protocol, on the same queue and models."""
 
-import asyncio
-from typing import IO, Annotated
+from functools import partial
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import ValidationError
+from pydantic import BaseModel
 
-from protolens.schemas.errors import ErrorReply, UserError, describe
+from protolens.schemas.errors import ErrorReply
 from protolens.schemas.kserve import (
     Explanations,
-    Instance,
     Instances,
     ModelNames,
     Prediction,
@@ -18,29 +17,36 @@ from protolens.schemas.kserve import (
 )
 from protolens.schemas.reply import Options, Reply
 from protolens.service import uploads
-from protolens.service.calls import Call, json_response, model_of, workload_of
+from protolens.service.calls import Call, json_response, model_of, or_error_replies, workload_of
+from protolens.service.json_bodies import JsonBody
+from protolens.service.multipart import MAX_BATCH, too_many_images
+from protolens.service.spool import Spool
 
 router = APIRouter(prefix="/v1/models")
 
 # Room for the largest image in base64.
-_MAX_BODY = 86 * 2**20
-# JSON is parsed in memory, so only one large body at a time is let in.
-_LARGE_BODY = 4 * 2**20
-_large_bodies = asyncio.Lock()
+MAX_BODY = 86 * 2**20
 
-_SCHEMA = {
-    "type": "object",
-    "required": ["instances"],
-    "properties": {
-        "instances": {
-            "type": "array",
-            "items": Instance.model_json_schema(),
-            "minItems": 1,
-            "maxItems": uploads.MAX_BATCH,
-        }
-    },
-}
-_BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": _SCHEMA}}}}
+
+def json_body(schema: type[BaseModel]) -> dict[str, Any]:
+    """For the OpenAPI file, as the routes read their own bodies. References are written out."""
+    whole = schema.model_json_schema()
+    definitions = whole.pop("$defs", {})
+
+    def inlined(part: Any) -> Any:
+        if isinstance(part, list):
+            return list(map(inlined, part))
+        if not isinstance(part, dict):
+            return part
+        if "$ref" in part:
+            return inlined(definitions[part["$ref"].rpartition("/")[2]])
+        return {key: inlined(value) for key, value in part.items()}
+
+    content = {"application/json": {"schema": inlined(whole)}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+_BODY = json_body(Instances)
 
 
 @router.post("/{name}:predict", response_model=Predictions, openapi_extra=_BODY)
@@ -73,20 +79,11 @@ async def kserve_ready(request: Request, name: str) -> Readiness:
 
 
 async def _answer(call: Call) -> list[Reply | ErrorReply]:
-    async with uploads.spooled(call.request, _MAX_BODY) as body:
-        if body.seek(0, 2) < _LARGE_BODY:
-            return await call.predict_each(_images(body))
-        async with _large_bodies:
-            return await call.predict_each(await asyncio.to_thread(_images, body))
-
-
-def _images(body: IO[bytes]) -> list[bytes]:
-    body.seek(0)
-    try:
-        instances = Instances.model_validate_json(body.read()).instances
-    except ValidationError as error:
-        expected = '{"instances": [{"b64": "..."}]}'
-        raise UserError(f"The body must be {expected}. {describe(error.errors())}") from None
-    if len(instances) > uploads.MAX_BATCH:
-        raise uploads.too_many_images()
-    return [instance.b64 for instance in instances]
+    with Spool() as spool:
+        body = JsonBody(spool, '{"instances": [{"b64": "BASE64"}]}')
+        await uploads.receive(call.request, body.write, MAX_BODY)
+        instances = body.parse(Instances).instances
+        if len(instances) > MAX_BATCH:
+            raise too_many_images()
+        images = [partial(body.image, each.b64) for each in instances]
+        return or_error_replies(await call.predict_each(images))

@@ -1,12 +1,18 @@
 """What is loaded, and each model's global explanation."""
 
+from weakref import WeakKeyDictionary
+
 from fastapi import APIRouter, Request, Response
 
+from protolens.runtime.model import Model
 from protolens.schemas.errors import NotFoundError
 from protolens.schemas.reply import ModelDetail, ModelList
-from protolens.service.calls import json_response, model_of, workload_of
+from protolens.service.calls import json_response, model_of, to_json, workload_of
 
 router = APIRouter()
+
+# It can be megabytes, and all who are slow to read it share this copy.
+_details = WeakKeyDictionary[Model, bytes]()
 
 
 @router.get("/models", response_model=ModelList)
@@ -19,7 +25,9 @@ async def list_models(request: Request) -> Response:
 @router.get("/models/{name}", response_model=ModelDetail)
 def describe_model(request: Request, name: str) -> Response:
     """Every prototype, and the class weights or the tree."""
-    return json_response(model_of(request, name).detail())
+    if (model := model_of(request, name)) not in _details:
+        _details[model] = to_json(model.detail()).encode()
+    return Response(_details[model], media_type="application/json")
 
 
 @router.get(
@@ -29,6 +37,6 @@ def describe_model(request: Request, name: str) -> Response:
 )
 def prototype_patch(request: Request, name: str, prototype: int) -> Response:
     """The piece of a training photo that a prototype is."""
-    if (file := model_of(request, name).bundle.patch(prototype)) is None:
+    if (picture := model_of(request, name).bundle.picture(prototype)) is None:
         raise NotFoundError(f"The bundle has no picture of a prototype {prototype}.")
-    return Response(file.read_bytes(), media_type="image/jpeg")
+    return Response(picture, media_type="image/jpeg")

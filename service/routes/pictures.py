@@ -51,9 +51,13 @@ async def preview(request: Request) -> Response:
 
 
 def _upright(call: Call, source: Source) -> Image.Image:
-    with call.workload.decoding(source, _PREVIEW_SIDE // 2) as image:
+    from protolens.runtime.render.canvas import fitted
+
+    with call.workload.decoding(call.model, source, _PREVIEW_SIDE // 2) as image:
         picture = image.upright()[0]
-        picture.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
+        if max(picture.size) > _PREVIEW_SIDE:
+            size = fitted(picture.size, _PREVIEW_SIDE, _PREVIEW_SIDE)
+            picture = picture.resize(size, reducing_gap=2.0)
         # Pillow would write some of the original's metadata again.
         picture.info.clear()
         return picture

@@ -7,7 +7,8 @@ from pydantic import Field
 
 from protolens.schemas.reply import BatchReply, Options, Reply
 from protolens.service import uploads
-from protolens.service.calls import Call, json_response
+from protolens.service.calls import Call, already_open, json_response, or_error_replies
+from protolens.service.multipart import MAX_BATCH
 
 router = APIRouter()
 
@@ -25,9 +26,7 @@ def _body(image: dict[str, Any], **other_types: Any) -> dict[str, Any]:
 
 _FILE = {"type": "string", "format": "binary"}
 ONE_IMAGE = _body(_FILE, **{"application/octet-stream": {"schema": _FILE}})
-_MANY_IMAGES = _body(
-    {"type": "array", "items": _FILE, "minItems": 1, "maxItems": uploads.MAX_BATCH}
-)
+_MANY_IMAGES = _body({"type": "array", "items": _FILE, "minItems": 1, "maxItems": MAX_BATCH})
 
 
 @router.post("/predict", response_model=Reply, openapi_extra=ONE_IMAGE)
@@ -43,4 +42,5 @@ async def predict_batch(request: Request, query: Annotated[PredictQuery, Query()
     """A reply or an error for each `image` part, in order."""
     call = Call.admit(request, query.model, query)
     async with uploads.many_images(request) as images:
-        return json_response(BatchReply(results=await call.predict_each(images)))
+        results = await call.predict_each(list(map(already_open, images)))
+    return json_response(BatchReply(results=or_error_replies(results)))

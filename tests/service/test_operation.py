@@ -1,20 +1,19 @@
 """Settings, the API key, and how a server behaves when it is busy, stopped or hurt."""
 
 import asyncio
+import json
 import shutil
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import httpx
 import psutil
 import pytest
-from starlette.requests import Request
 
-from protolens.schemas.errors import OverloadedError, UserError
-from protolens.service import uploads
+from protolens.runtime.model import Model
+from protolens.schemas.errors import UserError
 from protolens.service.settings import load_settings
 from protolens.service.workload import Workload
 from tests.support import free_port, is_ready, protolens, serving, wait_until
@@ -37,16 +36,20 @@ def small(bundle_of, tmp_path_factory):
     folder = tmp_path_factory.mktemp("crowded")
     for name in ("service", "schemas", "runtime"):
         (folder / f"{name}.py").write_text("raise SystemExit('shadowed')")
-    flags = ("--max-queue", 2, "--threads", 1, "--upload-timeout", 3)
+    flags = ("--max-queue", 2, "--threads", 1, "--upload-timeout", 1.5, "--keep-alive", 2)
     variables = KUBERNETES | {"PROTOLENS_API_KEY": "sesame\n"}
     with serving(folder, bundle_of("tesnet"), *flags, environment=variables) as running:
         yield running
 
 
+def connect(server):
+    address = urlsplit(server.url)
+    return socket.create_connection((address.hostname, address.port), timeout=30)
+
+
 def begin_upload(server, data):
     """A connection that has sent its headers and half of `data`."""
-    address = urlsplit(server.url)
-    connection = socket.create_connection((address.hostname, address.port), timeout=30)
+    connection = connect(server)
     head = f"POST /predict HTTP/1.1\r\nHost: x\r\nX-API-Key: sesame\r\nContent-Length: {len(data)}"
     connection.sendall(f"{head}\r\n\r\n".encode() + data[: len(data) // 2])
     return connection
@@ -58,9 +61,9 @@ def worker_of(server):
 
 
 def test_the_key_guards_all_but_probes_metrics_and_the_page(small):
-    for path in ("/livez", "/readyz", "/metrics", "/"):
+    for path in ("/livez", "/readyz", "/metrics", "/", "/v2/health/ready"):
         assert small.client.get(path).status_code == 200
-    for path in ("/models", "/models/tesnet/prototypes/0.jpg", "/v1/models", "/openapi.json"):
+    for path in ("/models", "/models/tesnet/prototypes/0.jpg", "/v1/models", "/v2", "/docs.json"):
         assert small.client.get(path).status_code == 401
         assert small.client.get(path, headers={"Authorization": "Bearer x"}).status_code == 401
         assert small.client.get(path, headers=KEY).status_code == 200
@@ -94,7 +97,7 @@ def test_slow_uploads_block_nobody_and_time_out(small, photo):
 
 
 def test_work_whose_caller_has_left_is_dropped(bundle_of):
-    workload = Workload(load_settings(bundles=[bundle_of("tesnet")], threads=1, engine="openvino"))
+    workload = Workload(load_settings(bundles=["a"]), [Model(bundle_of("tesnet"), threads=1)])
     model, release, ran = workload.model(None), threading.Event(), []
 
     async def scenario():
@@ -110,32 +113,57 @@ def test_work_whose_caller_has_left_is_dropped(bundle_of):
     assert ran == ["stayed"]
 
 
-def test_bodies_in_progress_share_one_limit(monkeypatch):
-    monkeypatch.setattr(uploads, "MAX_HELD_BYTES", 15)
-    workload = SimpleNamespace(settings=load_settings(bundles=["a"]))
-    app = SimpleNamespace(state=SimpleNamespace(workload=workload))
+@pytest.mark.parametrize(
+    ("sent", "status"),
+    [
+        (b"GET /livez HTTP/1.1\r\nHo", b"408"),
+        (b"GET /" + b"a" * 40_000, b"431"),
+        (b"GET /livez HTTP/1.1\r\n" + b"a: b\r\n" * 200, b"431"),
+        (b"\x16\x03\x01 not HTTP", b"400"),
+    ],
+    ids=["half sent", "long URL", "many headers", "not HTTP"],
+)
+def test_a_bad_head_is_refused(small, sent, status):
+    with connect(small) as connection:
+        connection.sendall(sent)
+        head, _, body = connection.makefile("rb").read().partition(b"\r\n\r\n")
+    assert head.split()[1] == status
+    assert json.loads(body)["error"]["message"]
 
-    def ten_bytes():
-        async def receive():
-            return {"type": "http.request", "body": bytes(10)}
 
-        return uploads.one_image(Request({"type": "http", "headers": [], "app": app}, receive))
+@pytest.mark.parametrize(
+    ("start", "repeated"),
+    [(b"GET / HTTP/1.1\r\na: ", b"b"), (b"", b"GET /livez HTTP/1.1\r\nHost: x\r\n\r\n")],
+    ids=["endless header", "requests sent ahead"],
+)
+def test_a_client_that_only_sends_is_cut_off(small, start, repeated):
+    with connect(small) as connection, pytest.raises(ConnectionError):
+        connection.sendall(start + repeated * (2**25 // len(repeated)))
 
-    async def scenario():
-        async with ten_bytes():
-            with pytest.raises(OverloadedError):
-                await ten_bytes().__aenter__()
-        async with ten_bytes() as body:
-            return body.read()
 
-    assert asyncio.run(scenario()) == bytes(10)
+def test_an_idle_connection_lasts_as_long_as_it_is_set_to(small):
+    with connect(small) as unused, connect(small) as used:
+        used.sendall(b"GET /livez HTTP/1.1\r\nHost: x\r\n\r\n")
+        # BentoML's own 5 seconds would be too long for this.
+        used.settimeout(4.5)
+        assert used.makefile("rb").read().startswith(b"HTTP/1.1 200")
+        assert unused.recv(1) == b""
+    assert load_settings(bundles=["a"]).keep_alive > 600
 
 
 def test_a_killed_worker_is_replaced_and_sigterm_loses_no_request(bundle_of, photo, tmp_path):
     data = photo.read_bytes()
-    with serving(tmp_path, bundle_of("tesnet")) as server:
+    bundle = shutil.copytree(bundle_of("tesnet"), tmp_path / "bundle")
+    with serving(tmp_path, bundle) as server:
+        reply = server.client.post("/predict", content=data).json()
+        link = reply["explanation"]["evidence"][0]["prototype"]["patch"]
+        patch = server.client.get(link).raise_for_status().content
+        # The new worker serves what the server opened, and not what the folder holds now.
+        shutil.copytree(bundle_of("prototree"), bundle, dirs_exist_ok=True)
         worker_of(server).kill()
         wait_until(lambda: is_ready(server.url), 90)
+        assert server.client.post("/predict", content=data).json() == reply
+        assert server.client.get(link).content == patch
         with begin_upload(server, data) as connection:
             assert server.client.post("/predict", content=data).is_success
             server.process.terminate()
@@ -164,3 +192,21 @@ def test_flags_win_over_variables_and_a_misspelt_one_is_reported(monkeypatch):
     monkeypatch.setenv("PROTOLENS_APIKEY", "sesame")
     with pytest.raises(UserError, match="Did you mean PROTOLENS_API_KEY"):
         load_settings(bundles=["a"])
+
+
+@pytest.mark.parametrize(
+    "flags", [{"root_path": "/a b"}, {"root_path": "/../a"}, {"cors_origins": "example.com"}]
+)
+def test_a_prefix_or_origin_that_cannot_work_is_refused(flags):
+    with pytest.raises(UserError, match="such as"):
+        load_settings(bundles=["a"], **flags)
+
+
+@pytest.mark.parametrize(
+    ("cores", "gpus", "engine", "workers"),
+    [(2, 0, None, 1), (20, 0, None, 3), (4, 2, None, 2), (20, 2, None, 4), (4, 2, "openvino", 1)],
+)
+def test_each_gpu_gets_as_many_workers_as_the_others(monkeypatch, cores, gpus, engine, workers):
+    monkeypatch.setattr("protolens.service.settings.usable_cpus", lambda: cores)
+    monkeypatch.setattr("protolens.service.settings.gpu_count", lambda: gpus)
+    assert load_settings(bundles=["a"], engine=engine).worker_count == workers

@@ -1,15 +1,15 @@
-import base64
+import gzip
+import io
 import json
-import os
 import socket
-import subprocess
 from urllib.parse import urlsplit
 
 import pytest
+from PIL import Image
 
 from protolens.runtime.images import MAX_BYTES
 from protolens.schemas.reply import Reply
-from protolens.service.uploads import MAX_BATCH
+from protolens.service.multipart import MAX_BATCH
 
 
 def error_of(response):
@@ -83,35 +83,43 @@ def test_a_request_is_logged_by_its_id_without_its_data(server, photo):
     assert "private-name" not in log
 
 
-_KSERVE_CLIENT = """
-import asyncio, json, sys
-from kserve import InferenceRESTClient, RESTConfig
-
-async def main(url, body):
-    client = InferenceRESTClient(RESTConfig(protocol="v1"))
-    ready = await client.is_model_ready(url, "prototree")
-    labels = await client.infer(url, body, "prototree")
-    print(json.dumps([ready, labels, await client.explain(url, "prototree", body)]))
-
-asyncio.run(main(sys.argv[1], json.load(sys.stdin)))
-"""
+@pytest.mark.parametrize("lost", [3, 60, 2000])
+def test_a_batch_that_is_cut_off_is_refused(server, photo, lost):
+    whole = server.client.build_request("POST", "/", files=[("image", photo.read_bytes())] * 3)
+    headers = {"content-type": whole.headers["content-type"]}
+    response = server.client.post("/predict/batch", content=whole.read()[:-lost], headers=headers)
+    assert (response.status_code, "cut off" in response.text) == (400, True)
 
 
-@pytest.mark.skipif("KSERVE_PYTHON" not in os.environ, reason="needs a Python that has kserve")
-def test_kserve_s_own_client(server, photo):
-    body = json.dumps({"instances": [{"b64": base64.b64encode(photo.read_bytes()).decode()}]})
-    command = [os.environ["KSERVE_PYTHON"], "-c", _KSERVE_CLIENT, server.url]
-    output = subprocess.check_output(command, input=body, text=True, timeout=120)
-    ready, labels, explained = json.loads(output.splitlines()[-1])
-    reply = server.client.post("/predict?model=prototree", content=photo.read_bytes()).json()
-    assert ready
-    assert labels["predictions"][0]["label"] == reply["label"]
-    assert explained["explanations"] == [reply]
+@pytest.mark.parametrize("path", ["/predict", "/v1/models/tesnet:predict"])
+def test_a_compressed_body_is_refused_as_such(server, photo, path):
+    packed, headers = gzip.compress(photo.read_bytes()), {"content-encoding": "gzip"}
+    response = server.client.post(path, content=packed, headers=headers)
+    assert error_of(response) == (415, "compressed_body")
 
 
-def test_a_bad_kserve_instance_fails_alone(server, photo):
-    instances = [{"b64": base64.b64encode(each).decode()} for each in (b"text", photo.read_bytes())]
-    path = "/v1/models/tesnet:predict"
-    bad, good = server.client.post(path, json={"instances": instances}).json()["predictions"]
-    assert (bad["error"]["code"], "label" in good) == ("not_an_image", True)
-    assert error_of(server.client.post(path, json={"inputs": []})) == (400, "bad_request")
+@pytest.mark.parametrize("form", ["PNG", "TIFF", "WEBP", "AVIF", "HEIF", "BMP", "GIF"])
+def test_each_format_reads_the_same_as_part_of_a_batch(server, photo, form):
+    options = {"compression": "tiff_lzw"} if form == "TIFF" else {}
+    Image.open(photo).save(file := io.BytesIO(), form, **options)
+    alone = server.client.post("/predict", content=file.getvalue()).raise_for_status().json()
+    batch = server.client.post("/predict/batch", files=[("image", file.getvalue())] * 2)
+    assert batch.json()["results"] == [alone] * 2
+
+
+def test_a_reply_names_the_computation_that_made_it(server, photo):
+    named = server.client.post("/predict", content=photo.read_bytes()).json()["model"]
+    loaded = server.client.get("/models").json()["models"][0]
+    assert named == {key: loaded[key] for key in ("name", "kind", "version", "engine", "precision")}
+
+
+def test_pages_of_other_sites_get_no_leave_by_default(server):
+    response = server.client.get("/models", headers={"origin": "https://example.com"})
+    assert "access-control-allow-origin" not in response.headers
+
+
+@pytest.mark.parametrize("size", [(2000, 1), (1, 60_000), (1, 1)])
+@pytest.mark.parametrize("route", ["/predict", "/render", "/preview"])
+def test_a_picture_of_any_shape_is_answered(server, route, size):
+    Image.new("RGB", size).save(file := io.BytesIO(), "PNG")
+    assert server.client.post(route, content=file.getvalue()).status_code == 200

@@ -84,8 +84,9 @@ def test_the_access_log_names_the_trace(sent):
 
 def test_without_an_endpoint_no_exporter_is_loaded(bundle_of):
     script = (
-        "import sys, runtime, service.bento; service.bento.Protolens();"
-        "print([name for name in sys.modules if 'otlp' in name or name == 'service.tracing'])"
+        "import sys; from protolens.service.bento import Protolens;"
+        "Protolens.inner.prepare(); Protolens();"
+        "print([name for name in sys.modules if 'otlp' in name or 'service.tracing' in name])"
     )
     environment = {"PROTOLENS_BUNDLES": str(bundle_of("tesnet")), "PROTOLENS_ENGINE": "onnxruntime"}
     command = [sys.executable, "-c", script]
