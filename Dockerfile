@@ -2,6 +2,7 @@
 #
 #   docker build --build-context bundle=BUNDLE -t protolens:v1 .     the bundle baked in
 #   docker build -t protolens:cpu .                                  mount it at /bundle
+# BASE needs apt, and Python 3.14 with pip.
 ARG BASE=python:3.14-slim
 
 # Empty, unless --build-context replaces it.
@@ -15,12 +16,12 @@ RUN apt-get update \
     && useradd --uid 10001 --user-group --home-dir /tmp --no-create-home protolens
 
 FROM python AS builder
-RUN python3.14 -m venv --without-pip /opt/venv
+RUN python3 -m venv --without-pip /opt/venv
 ENV PIP_PYTHON=/opt/venv/bin/python PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
 WORKDIR /src
 # No source yet: the libraries install from an empty project, and stay cached when code changes.
 COPY pyproject.toml constraints.txt ./
-RUN touch README.md
+RUN touch README.md && sed -i '/^\[tool\./,$d' pyproject.toml
 
 FROM builder AS cpu-libraries
 RUN sed -i s/onnxruntime-gpu/onnxruntime/ pyproject.toml constraints.txt \

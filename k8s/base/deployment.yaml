@@ -73,6 +73,6 @@ spec:
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
       volumes:
-        # On disk, not in memory: large uploads wait here.
+        # On disk, not in memory: the server's copy of its bundle, and large uploads.
         - name: tmp
           emptyDir: {sizeLimit: 8Gi}

@@ -1,10 +1,10 @@
 """`bentoml serve` and `bentoml build`, in a copy of the project."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
-import tomllib
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,11 +29,11 @@ def project(tmp_path, monkeypatch):
 
 
 @contextmanager
-def bentoml_serve(folder, *arguments, **variables):
+def bentoml_serve(folder, *arguments, program=BENTOML, **variables):
     port, log = free_port(), folder / "serve.log"
     url, address = f"http://127.0.0.1:{port}", ("--host", "127.0.0.1", "--port", port)
     options = {"cwd": folder, "env": os.environ | variables}
-    with running(log, BENTOML, "serve", *arguments, *address, **options) as process:
+    with running(log, program, "serve", *arguments, *address, **options) as process:
         wait_until(lambda: process.poll() is not None or is_ready(url), 180)
         assert process.poll() is None, log.read_text()
         with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
@@ -54,18 +54,25 @@ def test_serve_without_a_bundle_says_so(project):
     assert "Traceback" not in done.stderr
 
 
-def test_a_built_bento_answers_without_the_checkout(project, bundle, photo, tmp_path):
+def test_a_built_bento_installs_its_wheel_and_answers(project, bundle, photo, tmp_path):
     shutil.copytree(bundle, project / "bundles/first")
-    packages = ("runtime", "schemas", "service")
-    files = [each.relative_to(project) for name in packages for each in (project / name).rglob("*")]
     run(BENTOML, "build", cwd=project, seconds=300)
     shutil.rmtree(project)
     (bento,) = tmp_path.glob("home/bentos/protolens/*/")
-    # An installed Protolens would hide a missing file, so they are also looked for.
-    assert [file for file in files if not (bento / "src" / file).exists()] == []
-    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    listed = (bento / "env/python/requirements.txt").read_text().splitlines()
-    assert len(listed) >= len(needed)
-    with bentoml_serve(tmp_path, "protolens:latest") as client:
+
+    # The steps of its Dockerfile that concern Python, in an environment that has nothing else.
+    steps = (bento / "env/docker/Dockerfile").read_text()
+    stage, venv = tmp_path / "stage", tmp_path / "venv"
+    for name in re.findall(r"^COPY \S+ \./(src/\S+)", steps, re.MULTILINE):
+        (stage / name).parent.mkdir(parents=True, exist_ok=True)
+        (bento / name).copy(stage / name)
+    run("uv", "venv", "--python", sys.executable, venv)
+    options = {"cwd": stage, "env": os.environ | {"VIRTUAL_ENV": str(venv)}, "seconds": 900}
+    run("uv", "pip", "install", "-r", bento / "env/python/requirements.txt", **options)
+    run("sh", "-c", re.search(r"uv pip install --no-deps.*", steps)[0], **options)
+    assert list(venv.glob("lib/*/site-packages/protolens/service/static/page.js"))
+    assert not list(venv.glob("lib/*/site-packages/torch"))
+
+    with bentoml_serve(tmp_path, "protolens:latest", program=venv / "bin/bentoml") as client:
         assert client.post("/predict", content=photo.read_bytes()).json()["label"]
         assert client.get("/").is_success

@@ -8,10 +8,13 @@ import pytest
 import yaml
 
 from tests.deploy.cluster import control_plane
-from tests.deploy.tools import K8S, ROOT, only, rendered
+from tests.deploy.tools import K8S, ROOT, kserve_pod, only, rendered
 from tests.support import wait_until
 
 STRICT = ("apply", "--validate=strict", "--warnings-as-errors")
+READY = {"type": "Ready", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}
+STATUS = {"status": {"phase": "Running", "conditions": [READY]}}
+MAKE_READY = ("--subresource=status", "--patch", json.dumps(STATUS))
 SERVING = ["base", *sorted(f"overlays/{each.name}" for each in (K8S / "overlays").iterdir())]
 
 
@@ -84,16 +87,13 @@ def test_a_misspelt_field_and_a_root_pod_are_refused(cluster):
 
 
 def test_a_new_bundle_rolls_out_and_back(cluster, tmp_path):
-    ready = {"type": "Ready", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}
-    patch = ("--subresource=status", "--patch", json.dumps({"status": {"conditions": [ready]}}))
-
     def tags():
         """Plays the kubelet, for which every image but `bad` gets ready."""
         found = []
         for pod in cluster.get("pods")["items"]:
             found.append(pod["spec"]["containers"][0]["image"].rpartition(":")[2])
             if found[-1] != "bad" and not pod["status"].get("conditions"):
-                cluster.attempt("patch", "pod", pod["metadata"]["name"], *patch)
+                cluster.attempt("patch", "pod", pod["metadata"]["name"], *MAKE_READY)
         return sorted(found)
 
     for tag, settled in {"v1": ["v1"] * 2, "v2": ["v2"] * 2, "bad": ["bad", "v2", "v2"]}.items():
@@ -103,6 +103,29 @@ def test_a_new_bundle_rolls_out_and_back(cluster, tmp_path):
     assert tags() == ["bad", "v2", "v2"]
     cluster.kubectl("rollout", "undo", "deployment/protolens")
     wait_until(lambda: tags() == ["v2", "v2"], 90)
+
+
+def test_a_lone_gpu_pod_is_not_evicted_and_rolls_out_on_its_own_gpu(cluster, tmp_path):
+    cluster.kubectl(*STRICT, "-k", own_kustomization(tmp_path, "v1", "overlays/gpu"))
+    name = pods(cluster, 1)[0]["metadata"]["name"]
+    cluster.kubectl("patch", "pod", name, *MAKE_READY)
+    wait_until(lambda: cluster.get("pdb", "protolens")["status"]["currentHealthy"] == 1)
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+    route = f"/api/v1/namespaces/protolens/pods/{name}/eviction"
+    refused = cluster.attempt("create", "--raw", route, "-f-", input=json.dumps(eviction))
+    assert "disruption budget" in refused.stderr
+
+    def images():
+        return [pod["spec"]["containers"][0]["image"][-2:] for pod in cluster.get("pods")["items"]]
+
+    # Without a spare GPU, the new pod gets ready only after the old one has gone.
+    cluster.kubectl(*STRICT, "-k", own_kustomization(tmp_path, "v2", "overlays/gpu"))
+    wait_until(lambda: images() == ["v2"], 90)
+
+
+def test_kserves_pod_is_accepted(cluster):
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "birds"}, "spec": kserve_pod()}
+    cluster.kubectl(*STRICT, "--dry-run=server", "-f-", input=json.dumps(pod))
 
 
 @pytest.mark.parametrize("volume", ["volume", "shared-volume"])

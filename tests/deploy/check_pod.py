@@ -20,7 +20,16 @@ from PIL import Image
 from protolens.runtime.images import MAX_PIXELS
 from tests.deploy import images
 from tests.deploy.pod import container_command
-from tests.deploy.tools import K8S, alert_rules, only, own_network, rendered, run, running
+from tests.deploy.tools import (
+    K8S,
+    alert_rules,
+    kserve_pod,
+    only,
+    own_network,
+    rendered,
+    run,
+    running,
+)
 from tests.support import is_ready, wait_until
 
 KEY = "a key for this check"
@@ -92,7 +101,9 @@ def test_the_image_is_small_and_has_no_torch(built):
     size = int(run("du", "--summarize", "--bytes", built.plain.root).split()[0])
     baked = int(run("du", "--summarize", "--bytes", built.baked.root).split()[0])
     print(f"\nThe image holds {size / 1e6:.0f} MB, and {baked / 1e6:.0f} MB with the bundle")
-    assert size < 800e6
+    ours = int(run("du", "--summarize", "--bytes", built.plain.root / "opt/venv").split()[0])
+    print(f"Of that, {ours / 1e6:.0f} MB are Protolens and its libraries")
+    assert ours < 600e6
     (packages,) = built.plain.root.glob("opt/venv/lib/*/site-packages")
     names = {each.name.partition("-")[0] for each in packages.glob("*.dist-info")}
     assert {"onnxruntime", "openvino", "protolens"} <= names
@@ -112,6 +123,15 @@ def test_the_images_own_command_serves_a_mounted_bundle(built, template, bundle,
             pod.server.terminate()
             assert all("label" in each for each in batch.result().json()["results"])
         assert pod.sandbox.wait(30) == 0
+
+
+def test_the_kserve_runtime_serves_what_kserve_mounts(built, bundle, tmp_path):
+    spec = kserve_pod()
+    with started(
+        spec, spec["containers"][0], built.plain, tmp_path, {"/mnt/models": bundle}
+    ) as pod:
+        [name] = pod.client.get("/v1/models").json()["models"]
+        assert pod.client.get(f"/v2/models/{name}/ready").json()["ready"]
 
 
 def test_without_a_bundle_the_pod_fails_and_says_why(built, template, tmp_path):

@@ -11,8 +11,8 @@ from pathlib import Path
 from tests.deploy.tools import ROOT, run
 
 STORE = Path(os.environ.get("IMAGE_STORE") or Path.home() / ".cache/protolens-images")
-_BASE = "localhost/bookworm"
-# What debian:bookworm-slim leaves out too.
+_BASE = "localhost/python-3.14"
+# What a slim image leaves out too.
 _LEFT_OUT = ("usr/share/doc", "usr/share/info", "usr/share/locale", "usr/share/man")
 _APT_FILES = ("var/cache/apt", "var/lib/apt/lists")
 _NO_APT_CACHE = 'Dir::Cache::pkgcache ""; Dir::Cache::srcpkgcache "";\n'
@@ -49,10 +49,17 @@ def mount(name):
 
 
 def _make_base():
-    """A stand-in for debian:bookworm-slim that trusts the same certificates as this host."""
+    """A stand-in for python:3.14-slim that trusts the same certificates as this host."""
     with tempfile.TemporaryDirectory(dir=STORE) as folder:
         root = Path(folder, "root")
         run("debootstrap", "--variant=minbase", "bookworm", root, seconds=1200)
+        run(
+            *("micromamba", "create", "--yes", "--quiet", "--always-copy", "--override-channels"),
+            *("--prefix", python := Path(folder, "python"), "--relocate-prefix", "/usr/local"),
+            *("--channel", "conda-forge", "python=3.14.*=*_cp314", "pip"),
+            seconds=1200,
+        )
+        run("cp", "--archive", python / "bin", python / "lib", root / "usr/local")
         for name in (*_LEFT_OUT, *_APT_FILES):
             shutil.rmtree(root / name)
             (root / name).mkdir()
@@ -61,5 +68,6 @@ def _make_base():
         shutil.copytree(own, root / own.relative_to("/"), dirs_exist_ok=True)
         container = buildah("from", "scratch")
         buildah("add", container, root, "/")
-        buildah("config", "--env", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", container)
+        buildah("config", "--env", "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", container)
+        buildah("config", "--env", "PIP_CERT=/etc/ssl/certs/ca-certificates.crt", container)
         buildah("commit", "--rm", container, _BASE)

@@ -4,6 +4,7 @@ import re
 import tomllib
 
 import pytest
+import yaml
 from prometheus_client.metrics import MetricWrapperBase
 
 from protolens.service import metrics
@@ -44,7 +45,9 @@ def test_an_alert_has_a_case_and_advice(alert):
     assert f"`{alert}`" in PAGE.read_text()
 
 
-def test_every_package_reaches_the_image():
-    build = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]
+def test_every_package_reaches_the_image_and_the_bento():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    folders = set(project["tool"]["setuptools"]["package-dir"].values())
     kept = re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
-    assert set(build["targets"]["wheel"]["packages"]) <= set(kept)
+    packed = yaml.safe_load((ROOT / "bentofile.yaml").read_text())["include"]
+    assert folders <= set(kept) & {each.strip("/") for each in packed}

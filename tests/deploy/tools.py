@@ -61,3 +61,14 @@ def only(objects, kind):
 def alert_rules():
     """The PrometheusRule's spec, which is a plain rule file."""
     return yaml.safe_load((K8S / "components/monitoring/alerts.yaml").read_text())["spec"]
+
+
+def kserve_pod():
+    """The pod's spec that KServe puts together, without its storage initializer."""
+    objects = rendered("kserve")
+    runtime = only(objects, "ServingRuntime")["spec"]
+    predictor = only(objects, "InferenceService")["spec"]["predictor"]
+    own = {
+        key: predictor[key] for key in predictor.keys() - {"model", "minReplicas", "maxReplicas"}
+    }
+    return own | {key: runtime[key] for key in ("containers", "volumes")}

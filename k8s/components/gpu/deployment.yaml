@@ -3,6 +3,9 @@ kind: Deployment
 metadata:
   name: protolens
 spec:
+  strategy:
+    # A new pod needs an old one's GPU, unless the cluster has one to spare.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   template:
     metadata:
       labels:

@@ -5,3 +5,4 @@ images:
 patches:
   - path: deployment.yaml
   - path: autoscaler.yaml
+  - path: disruption-budget.yaml
