@@ -42,15 +42,15 @@ def draw_part(random: Generator, label: str) -> np.ndarray:
     streaks = _noise(random, int(random.integers(60, 140)), 3) * random.uniform(0.03, 0.07)
     stains = _noise(random, 9, 9) * random.uniform(0.02, 0.06)
     grain = _noise(random, 110, 110) * random.uniform(0.02, 0.05)
-    return (1 + streaks + stains + grain) * (1 - random.uniform(0.1, 0.6) * _defect(random, label))
+    return (1 + streaks + stains + grain) * (1 - random.uniform(0.03, 0.3) * _defect(random, label))
 
 
 def expose(random: Generator, part: np.ndarray) -> Image.Image:
     """Another lamp, shutter time and crop, and the sensor's noise."""
     across = np.linspace(-1, 1, _SIDE)
-    lamp = 1 + random.normal(0, 0.12) * across + random.normal(0, 0.12) * across[:, None]
-    light = 35 * 5 ** random.uniform() * lamp * part + random.normal(0, 2, part.shape)
-    left, top, right, bottom = random.integers(0, 14, 4).tolist()
+    lamp = 1 + random.normal(0, 0.15) * across + random.normal(0, 0.15) * across[:, None]
+    light = 25 * 8 ** random.uniform() * lamp * part + random.normal(0, 2, part.shape)
+    left, top, right, bottom = random.integers(0, 24, 4).tolist()
     frame = Image.fromarray(light.clip(0, 255).astype(np.uint8))
     return frame.crop((left, top, _SIDE - right, _SIDE - bottom))
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageChops
+from PIL import Image, ImageChops, ImageStat
 
 from protolens.data.found import LeftOut
 from protolens.data.groups import Groups
@@ -23,6 +23,8 @@ _COMPARED_SIDE = 64
 # Mean and largest differences in grey levels. Saving again in the same way changes very little,
 # and less than a sensor's noise, so those are compared pixel by pixel.
 _SAVED_OTHERWISE, _SAVED_ALIKE = (2.5, 20), (0.4, 16)
+# Codecs keep colour less well than brightness.
+_CHANNELS = (1, 2, 2)
 CONFLICT = "the same picture is in another class:"
 
 
@@ -114,10 +116,9 @@ def _is_same(root: Path, *photos: Scanned) -> bool:
         pictures = [each.resize((side, side), Image.Resampling.BILINEAR) for each in pictures]
     if pictures[0].size != pictures[1].size:
         return False
-    difference = ImageChops.difference(*pictures).convert("L")
-    mean, largest = _SAVED_ALIKE if alike else _SAVED_OTHERWISE
-    apart = np.asarray(difference)
-    return bool(apart.mean() <= mean and apart.max() <= largest)
+    apart = ImageStat.Stat(ImageChops.difference(*(each.convert("YCbCr") for each in pictures)))
+    found = np.array([apart.mean, [most for _, most in apart.extrema]])
+    return bool((found <= np.outer(_SAVED_ALIKE if alike else _SAVED_OTHERWISE, _CHANNELS)).all())
 
 
 def _conflicts(photos: list[Scanned], same: list[list[int]]) -> dict[int, LeftOut]:

@@ -20,7 +20,7 @@ _COLUMNS = {
     "label": (
         *("label", "class", "classname", "category", "species", "labels", "labelname", "classes"),
         *("categoryname", "target", "diagnosis", "dx", "breed", "choice", "tag", "tags"),
-        *("classid", "categoryid", "labelid", "classlabel", "y"),
+        *("classid", "categoryid", "labelid", "classlabel"),
     ),
     "split": ("split", "set", "subset"),
     "group": (

@@ -7,7 +7,9 @@ with its reason, or DATA is refused with the cause.
 import os
 import posixpath
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from protolens.data.files import (
@@ -19,7 +21,7 @@ from protolens.data.files import (
     walk,
 )
 from protolens.data.folders import list_folders
-from protolens.data.found import LeftOut, Listed, Listing, some_of
+from protolens.data.found import LeftOut, Listed, Listing, some_of, summarise
 from protolens.data.labels import Labelled, check_labels, read_labels
 from protolens.data.locating import as_written, list_tables
 from protolens.data.masks import find_masks
@@ -85,37 +87,49 @@ def _list_folder(root: Path) -> Listing:
         )
     masks = find_masks(root, files.images)
     images = _without(files.images, masks)
-    tables, unused = _read_tables(root, files.tables)
-    by_tables = list_tables(root, tables, images) if tables else None
-    by_folders = None
-    try:
-        by_folders = list_folders(root, images)
-    except UserError as error:
-        if not (by_tables and by_tables.photos):
-            raise UserError(" ".join([str(error), *Listing(root, "", [], unused).notes])) from error
-    if by_tables and by_tables.photos and not (by_folders and _prevail(by_folders, by_tables)):
+    by_folders = _attempt(lambda: list_folders(root, images))
+    classes = (
+        {each.label for each in by_folders.photos} if isinstance(by_folders, Listing) else set()
+    )
+    # A faulty table does not stand in the way of folders that plainly are the classes.
+    tables, unused = _read_tables(root, files.tables, len(classes) < 2 or are_numbered(classes))
+    others = [*masks, *unused, *files.left_out]
+    by_tables = list_tables(root, tables, images) if tables else Listing(root, "")
+    if by_tables.photos and not (
+        isinstance(by_folders, Listing) and _prevail(by_folders, by_tables)
+    ):
         for name, rows in tables.items():
             check_labels(root / name, rows)
-        return _with_left_out(by_tables, [*masks, *unused, *files.left_out])
-    assert by_folders
+        return _with_left_out(by_tables, others)
+    if isinstance(by_folders, UserError):
+        raise UserError(" ".join([str(by_folders), *summarise(unused)]))
     _check_for_lost_classes(by_folders, files)
-    cause = "not used, as the folders name the classes"
-    if not by_folders.photos:
-        cause = "lists no image that is here"
-    unused += [LeftOut(name, cause) for name in tables]
-    return _with_left_out(by_folders, [*masks, *unused, *files.left_out])
+    cause = "not used, as the folders name the classes" if classes else "labels no image here"
+    return _with_left_out(by_folders, others + [LeftOut(name, cause) for name in tables])
 
 
-def _read_tables(root: Path, names: list[str]) -> tuple[dict[str, list[Labelled]], list[LeftOut]]:
+def _attempt[Result](work: Callable[[], Result]) -> Result | UserError:
+    try:
+        return work()
+    except UserError as error:
+        return error
+
+
+def _read_tables(
+    root: Path, names: list[str], strict: bool
+) -> tuple[dict[str, list[Labelled]], list[LeftOut]]:
     tables, unused = {}, []
     for name in names:
-        try:
-            if _GUESSES.search(posixpath.basename(name)):
-                unused.append(LeftOut(name, "a table of guesses, by its name"))
-            else:
-                tables[name] = read_labels(root / name)
-        except NoHeaderError:
+        if _GUESSES.search(posixpath.basename(name)):
+            unused.append(LeftOut(name, "a table of guesses, by its name"))
+        elif isinstance(rows := _attempt(partial(read_labels, root / name)), list):
+            tables[name] = rows
+        elif isinstance(rows, NoHeaderError):
             unused.append(LeftOut(name, "a table without the columns path and label"))
+        elif strict:
+            raise rows
+        else:
+            unused.append(LeftOut(name, "a table that cannot be used.", str(rows)))
     return tables, unused
 
 

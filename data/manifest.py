@@ -60,6 +60,8 @@ def build_manifest(listing: Listing, group: str | None = None) -> Manifest:
     notes = [*listing.remarks, *summarise(left_out)]
     if group is not None and (unmatched := len(listing.photos) - len(stated)):
         notes.append(f"--group does not match {unmatched:,} photos, so each stands alone.")
+    if related := related_to_training([each for each in entries if not each.copy_of]):
+        notes.append(f"{related:,} photos of your val or test share a group with training photos.")
     counts = Counter(each.label for each in entries if each.split == "train" and not each.copy_of)
     if rare := [label for label in labels if counts[label] < 5]:
         notes.append(f"Expect little of classes with under 5 training photos: {some_of(rare)}.")
@@ -110,6 +112,11 @@ def with_held_out(entries: list[Entry]) -> list[Entry] | None:
         else each
         for each in entries
     ]
+
+
+def related_to_training(entries: list[Entry]) -> int:
+    trained_on = {each.group for each in entries if each.split == "train"} - {None}
+    return sum(each.split != "train" and each.group in trained_on for each in entries)
 
 
 def _classes(labels: list[str], notes: list[str]) -> list[str]:

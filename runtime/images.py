@@ -111,10 +111,10 @@ def has_image_header(path: Path) -> bool:
     try:
         with path.open("rb") as file:
             Encoded(file, 1)
-    except OSError, NotAnImageError, EmptyImageError:
-        return False
-    except UserError:
+    except TooLargeError:
         return path.stat().st_size <= MAX_BYTES
+    except OSError, UserError:
+        return False
     return True
 
 
