@@ -21,6 +21,8 @@ from protolens.schemas.run import Entry
 ENOUGH_TO_VALIDATE = 200
 # Least cosines. Content survives mirroring and cropping, and arrangement a change of light.
 _THRESHOLDS = (0.38, 0.2)
+# A narrow backbone needs higher ones, this many standard deviations above a chance cosine.
+_DEVIATIONS = 4.5
 # Chance alone links up to a third of a set. Unless more are linked, only clear links count.
 _COMMON, _CLEAR = 0.5, 1.5
 # Strong links chain, as a video's frames do. Others join small groups that are alike on average.
@@ -85,10 +87,12 @@ def _join_relatives(groups: Groups, labels: list[str], features: np.ndarray) -> 
     """The strongest links first. No group outgrows a third of its class, nor half a small one."""
     classes = np.unique(labels, return_inverse=True)[1]
     members = np.split(classes.argsort(stable=True), np.bincount(classes).cumsum()[:-1])
-    views = [_whitened(view, members) for view in _views(features)]
+    plain = _views(features)
+    thresholds = np.maximum(_THRESHOLDS, [_DEVIATIONS / view.shape[1] ** 0.5 for view in plain])
+    views = [_whitened(view, members) for view in plain]
     links = [
         link
-        for view, threshold in zip(views, _THRESHOLDS, strict=True)
+        for view, threshold in zip(views, thresholds, strict=True)
         for link in _links(view, members, threshold)
     ]
     if len({one for _, one, other in links if one != other}) < _COMMON * len(labels):
@@ -104,7 +108,7 @@ def _join_relatives(groups: Groups, labels: list[str], features: np.ndarray) -> 
         if one == other or together > max(min(_LOOSE_GROUP, size // 2), size // 3):
             continue
         cosines = np.array([view[one] @ view[other] for view in views])
-        on_average = (cosines / _THRESHOLDS).max() / (groups.size(one) * groups.size(other))
+        on_average = (cosines / thresholds).max() / (groups.size(one) * groups.size(other))
         if strength >= _STRONG or (together <= _LOOSE_GROUP and on_average >= _ON_AVERAGE):
             groups.join(one, other)
             for view in views:

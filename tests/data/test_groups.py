@@ -93,7 +93,7 @@ def test_a_large_set_of_unrelated_photos_keeps_its_tenth_and_has_no_folds():
 
 @pytest.mark.parametrize("movement", [0, 1])
 def test_a_fixed_camera_does_not_become_one_group(movement):
-    features = 5 + np.linspace(0, movement, 120)[:, None, None] * np.arange(32.0).reshape(4, 8)
+    features = 5 + np.linspace(0, movement, 120)[:, None, None] * np.arange(512.0).reshape(4, -1)
     entries = regrouped([entry(at, at % 2) for at in range(120)], features)
     assert max(Counter(each.group or each.path for each in entries).values()) <= 20
     assert {each.label for each in photos_in(entries, "val")} == {"0", "1"}
