@@ -32,6 +32,19 @@ class Stage(Record):
     decay: PositiveFloat = 1
 
 
+class RegionSettings(Record):
+    """A few regions of a photo are encoded, each alone, and prototypes match whole regions."""
+
+    count: Annotated[int, Field(ge=1, le=4)] = 2
+    # In pixels: what the backbone sees of a region, and of the photo when regions are chosen.
+    size: Annotated[int, Field(ge=32, le=512)] = 168
+    glance_size: Annotated[int, Field(ge=32, le=512)] = 112
+    # The largest side of a region, as a share of the photo's. Left out, validation chooses.
+    box: Annotated[float, Field(ge=0.1, le=1)] | None = None
+    # The accuracy that small regions may cost against the whole-photo probe.
+    tolerance: Share = 0.015
+
+
 class TesNetSettings(Record):
     concepts_per_class: PositiveInt
     own_weight: PositiveFloat
@@ -64,7 +77,8 @@ class Recipe(Record):
     image_size: Annotated[int, Field(ge=32, le=1024)] = 224
     # Blur the backbone's input by one pixel, so that sensor noise moves matches less.
     smoothing: bool = False
-    window: Literal[1, 3, 5]
+    regions: RegionSettings | None = None
+    window: Literal[1, 3, 5] = 1
     addon: Literal["residual", "vocabulary", "sigmoid", "two-layer-sigmoid"]
     # Of a latent vector. Left out, it is two thirds of the backbone's width, from 256 to 512.
     dimensions: PositiveInt | None = None

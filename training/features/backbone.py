@@ -1,6 +1,8 @@
 """A timm model as a map of cells, whatever its family."""
 
+import copy
 import hashlib
+import threading
 from typing import Any, NamedTuple
 
 import timm
@@ -30,10 +32,12 @@ class Backbone(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, recipe: Recipe, download: bool, stored: Architecture | None = None) -> None:
+    def __init__(
+        self, recipe: Recipe, size: int, download: bool, stored: Architecture | None = None
+    ) -> None:
         """`stored` is an earlier backbone's `architecture`, which spares a look at its source."""
         super().__init__()
-        self.size, self.smoothing = recipe.image_size, recipe.smoothing
+        self.size, self.smoothing = size, recipe.smoothing
         pretrained = download and recipe.pretrained
         self.model, self.architecture = create_model(recipe.backbone, self.size, pretrained, stored)
         config: Any = self.model.pretrained_cfg
@@ -71,6 +75,11 @@ class Backbone(nn.Module):
         cells = tokens[:, getattr(self.model, "num_prefix_tokens", 0) :]
         return cells, tokens[:, 0] if self._has_class_token else cells.mean(1)
 
+    def each_alone(self, regions: Tensor) -> Tensor:
+        """[N, R, H, W, 3] to [N, R, 2 C]: each region's pooled feature beside its mean cell."""
+        cells, pooled = self(regions.flatten(0, 1))
+        return torch.cat([pooled, cells.mean(1)], 1).unflatten(0, regions.shape[:2])
+
     def describe(self, inputs: Tensor) -> Features:
         """Saliency is the class token's last attention or, without one, a cell's squared length."""
         attention = self.model.blocks[-1].attn if self._has_class_token else None
@@ -79,12 +88,23 @@ class Backbone(nn.Module):
             energy = cells.float().square().sum(2)
             return Features(cells, pooled, functional.normalize(energy, p=1))
         assert attention is not None
-        seen: list[Tensor] = []
-        with attention.qkv.register_forward_hook(lambda _, __, output: seen.append(output)):
+        # Threads share the module, and so each other's hooks.
+        seen: dict[int, Tensor] = {}
+        with attention.qkv.register_forward_hook(
+            lambda _, __, output: seen.update({threading.get_ident(): output})
+        ):
             cells, pooled = self.encode(inputs)
-        queries, keys, _ = seen[0].unflatten(2, (3, attention.num_heads, -1)).unbind(2)
+        queries, keys, _ = seen[threading.get_ident()].unflatten(2, (3, attention.num_heads, -1)).unbind(2)
         logits = torch.einsum("nhd,nuhd->nhu", queries[:, 0], keys[:, -cells.shape[1] :])
         return Features(cells, pooled, (logits.float() * attention.scale).softmax(2).mean(1))
+
+    def halved(self, dtype: torch.dtype) -> Backbone:
+        """A copy for use under autocast, which would convert frozen weights again in every pass."""
+        backbone = copy.deepcopy(self)
+        for module in backbone.modules():
+            if isinstance(module, nn.Linear | nn.Conv2d):
+                module.to(dtype)
+        return backbone
 
     def last_block(self) -> list[nn.Parameter]:
         """The parameters of timm's last group below the head, such as ResNet-50's `layer4.2`."""
@@ -96,18 +116,28 @@ class Backbone(nn.Module):
         """A hash of the weights and the input's treatment, which together fix the features."""
         name = self.model.pretrained_cfg["architecture"]
         arguments = self.architecture.arguments if self.architecture else ""
-        digest = hashlib.sha256(f"{self.size} {self.smoothing} {name}{arguments}".encode())
-        for tensor in self.state_dict().values():
-            digest.update(tensor.cpu().contiguous().numpy().data)
-        return digest.hexdigest()[:20]
+        return fingerprint(self, f"{self.size} {self.smoothing} {name}{arguments}")
 
     @property
     def _has_class_token(self) -> bool:
         return getattr(self.model, "cls_token", None) is not None
 
 
+def summarise(features: Features) -> Tensor:
+    """[N, 2 C], on the CPU: the pooled feature beside the saliency-weighted mean cell."""
+    salient = (functional.normalize(features.saliency, p=1)[:, None] @ features.cells)[:, 0]
+    return torch.cat([features.pooled, salient], 1).cpu()
+
+
+def fingerprint(module: nn.Module, settings: str) -> str:
+    digest = hashlib.sha256(settings.encode())
+    for tensor in module.state_dict().values():
+        digest.update(tensor.cpu().contiguous().numpy().data)
+    return digest.hexdigest()[:20]
+
+
 def smooth(inputs: Tensor) -> Tensor:
-    """[N, 3, H, W], blurred by (1, 2, 1) / 4 along each side, with the border repeated."""
+    """[N, 3, H, W], blurred by (1, 2, 1) / 4 along each side, as format 1's recipe had it."""
     for axis in (2, 3):
         padded = torch.cat([inputs.narrow(axis, 0, 1), inputs, inputs.narrow(axis, -1, 1)], axis)
         before, after = (padded.narrow(axis, start, inputs.shape[axis]) for start in (0, 2))

@@ -1,55 +1,62 @@
-"""Which cells of a training photo tell its class. This guides training, and is not exported.
+"""Which cells of a training photo tell its class. This teaches the chooser, and is not exported."""
 
-A backbone's own saliency also lights up clutter. Since a transformer's cells all know something of
-the whole photo, a prototype from the background would work, and explain nothing.
-"""
-
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from protolens.training.features.backbone import Features
-from protolens.training.features.scatter import Scatter, whitening
+from protolens.runtime.parallel import progress
+from protolens.schemas.run import Entry
+from protolens.training.features.store import WholePhotoStore
+from protolens.training.loop.concatenation import concatenate
+from protolens.training.loop.device import fast_dtype
 
-_SHRINKAGE = 0.5
-_CELLS_PER_PHOTO = 8
-
-
-@dataclass(frozen=True)
-class ClassRelevance:
-    # For each label, the direction [C] in which its photos differ from those of other classes.
-    directions: dict[str, Tensor]
-
-    @classmethod
-    def fit(
-        cls, batches: Iterable[Features], labels: Sequence[str], channels: int
-    ) -> ClassRelevance:
-        """`labels` has the label of each photo in `batches`."""
-        names = {label: number for number, label in enumerate(dict.fromkeys(labels))}
-        classes = torch.tensor([names[label] for label in labels])
-        spread, by_class = Scatter(1, channels), Scatter(len(names), channels)
-        for features in batches:
-            step = max(1, features.cells.shape[1] // _CELLS_PER_PHOTO - 1)
-            cells = features.cells[:, ::step].flatten(0, 1).cpu()
-            spread.add(cells, torch.zeros(len(cells), dtype=torch.long))
-            done = int(by_class.count)
-            by_class.add(salient_mean(features).cpu(), classes[done : done + len(features.cells)])
-        whiten, centres = whitening(spread.within, _SHRINKAGE), by_class.means
-        return cls(dict(zip(names, (centres - centres.mean(0)) @ whiten @ whiten, strict=True)))
-
-    def relevance(self, features: Features, labels: Sequence[str]) -> Tensor:
-        """[N, U]: saliency times the squared lead along the class's direction, at most 1."""
-        directions = torch.stack([self.directions[label] for label in labels]).to(features.cells)
-        along = (features.cells @ directions[..., None])[..., 0]
-        lead = (along - along.median(1, keepdim=True).values).relu()
-        # The small constant leaves the cells without a lead in the order of their saliency.
-        relevance = features.saliency * (functional.normalize(lead, p=torch.inf).square() + 1e-3)
-        return functional.normalize(relevance, p=torch.inf)
+# A photo is compared with this many of its own class, and as many of the nearest other classes.
+_COMPARED, _RIVAL_CLASSES = 12, 4
+# A cell must be found again in this many photos, so that one chance likeness counts for little.
+_AGREEING = 3
 
 
-def salient_mean(features: Features) -> Tensor:
-    """[N, C]: the saliency-weighted mean cell."""
-    return (functional.normalize(features.saliency, p=1)[:, None] @ features.cells)[:, 0]
+def class_relevance(store: WholePhotoStore, entries: list[Entry]) -> Tensor:
+    """[N, U]: how much better each cell is found again in its own class than in rival classes.
+
+    Cells are compared one by one, so a small defect stands out as much as a large object.
+    """
+    members = defaultdict(list)
+    for index, entry in enumerate(entries):
+        members[entry.label].append(index)
+    groups = list(members.values())
+    means = concatenate((each.cells.mean(1) for each in store.stream(entries)), len(entries))
+    centre = means.mean(0)
+    centres = functional.normalize(torch.stack([means[each].mean(0) for each in groups]) - centre)
+    closeness = (centres @ centres.T).fill_diagonal_(-torch.inf)
+    rivals = closeness.topk(min(_RIVAL_CLASSES, len(groups) - 1)).indices.tolist()
+
+    def cells(indices: list[int]) -> Tensor:
+        centred = store.load([entries[index] for index in indices]).cells - centre
+        return functional.normalize(centred, dim=2).to(fast_dtype(store.device))
+
+    def leads() -> Iterator[Tensor]:
+        for own, near in zip(groups, rivals, strict=True):
+            others = cells([i for each in near for i in groups[each][: _COMPARED // len(near)]])
+            kin = cells(own[:_COMPARED])
+            for index in own:
+                photo = cells([index])[0]
+                unrelated = [not _related(entries[index], entries[i]) for i in own[:_COMPARED]]
+                found = _found_again(photo, kin[unrelated]) if any(unrelated) else 1
+                yield (found - _found_again(photo, others)).relu()[None].cpu()
+
+    found = concatenate(progress(leads(), "Finding what tells", len(entries)), len(entries))
+    return found[torch.tensor([index for own in groups for index in own]).argsort()]
+
+
+def _found_again(photo: Tensor, others: Tensor) -> Tensor:
+    """[U]: for a photo's cells [U, C], their best cosine in the closest few of [M, U, C]."""
+    best = (others.flatten(0, 1) @ photo.T).unflatten(0, others.shape[:2]).amax(1).float()
+    return best.topk(min(_AGREEING, len(best)), dim=0).values.mean(0)
+
+
+def _related(one: Entry, other: Entry) -> bool:
+    return one is other or (one.group is not None and one.group == other.group)

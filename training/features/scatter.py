@@ -22,7 +22,7 @@ class Scatter:
 
     @property
     def means(self) -> Tensor:
-        return (self._sums / self._counts).float()
+        return (self._sums / self._counts.clamp(min=1)).float()
 
     @property
     def count(self) -> float:
@@ -31,7 +31,7 @@ class Scatter:
     @property
     def within(self) -> Tensor:
         """The covariance [C, C] of values about their class's mean."""
-        return (self._moment - self._sums.T @ (self._sums / self._counts)) / self.count
+        return (self._moment - self._sums.T @ (self._sums / self._counts.clamp(min=1))) / self.count
 
 
 def whitening(covariance: Tensor, shrinkage: float) -> Tensor:
@@ -58,6 +58,22 @@ class Probe:
         centre = means.mean(0)
         return cls(centre, whiten, functional.normalize((means - centre) @ whiten))
 
+    @classmethod
+    def on(cls, summaries: Tensor, classes: Tensor, class_count: int) -> Probe:
+        scatter = Scatter(class_count, summaries.shape[1])
+        scatter.add(summaries, classes)
+        return cls.fit(scatter)
+
     def cosines(self, summaries: Tensor) -> Tensor:
         """[N, S] to [N, K]."""
         return functional.normalize((summaries - self.centre) @ self.whiten) @ self.directions.T
+
+
+def held_out_cosines(summaries: Tensor, classes: Tensor, folds: Tensor) -> Tensor:
+    """[N, K]: each photo's cosines by a probe that was fitted without its fold."""
+    count = int(classes.max()) + 1
+    cosines = summaries.new_zeros(len(summaries), count)
+    for fold in folds.unique():
+        if not (out := folds == fold).all():
+            cosines[out] = Probe.on(summaries[~out], classes[~out], count).cosines(summaries[out])
+    return cosines

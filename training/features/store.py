@@ -1,114 +1,100 @@
-"""A frozen backbone's features: computed once for each photo, then streamed from the cache."""
+"""A frozen backbone's features, streamed from the cache: of whole photos, or of their regions."""
 
-import itertools
-import os
-import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from functools import cached_property
 
-import numpy as np
-import safetensors.torch
 import torch
 from torch import Tensor
 
 from protolens.data.photos import Photos
-from protolens.runtime.images import DECODER_VERSION
-from protolens.runtime.parallel import in_order, progress
-from protolens.runtime.storage import whole_file
 from protolens.schemas.run import Entry
-from protolens.training.features import cache
-from protolens.training.features.backbone import Backbone, Features, average_window
-from protolens.training.features.relevance import ClassRelevance
-from protolens.training.loop.device import (
-    fast_dtype,
-    mixed_precision,
-    rank,
-    wait_for_ranks,
-    world_size,
-)
-
-_NOISE, _NOISE_LIMIT = 0.2, 0.25
+from protolens.training.features.backbone import Backbone, Features, average_window, fingerprint
+from protolens.training.features.chooser import Chooser
+from protolens.training.features.photo_cache import PhotoCache, Tensors
+from protolens.training.loop.device import fast_dtype, mixed_precision
 
 
-def add_noise(inputs: Tensor, seed: int) -> Tensor:
-    """Sensor-like noise on normalised inputs, as in the stability score."""
-    noise = torch.randn(inputs.shape, generator=torch.Generator().manual_seed(seed)) * _NOISE
-    return inputs + noise.clamp(-_NOISE_LIMIT, _NOISE_LIMIT).to(inputs.device)
+class FeatureStore(ABC):
+    def __init__(self, backbone: Backbone, photos: Photos) -> None:
+        self.backbone, self.photos, self.device = backbone, photos, backbone.mean.device
 
-
-class FeatureStore:
-    """With `noisy`, it holds a second view of each photo: the same with noise added."""
-
-    def __init__(self, backbone: Backbone, photos: Photos, noisy: bool = False) -> None:
-        self.backbone, self.photos, self._noisy = backbone, photos, noisy
-        self.device = backbone.mean.device
-        precision = str(fast_dtype(self.device)).removeprefix("torch.")
-        key = f"{backbone.fingerprint()}-{precision}-{DECODER_VERSION}{'-noisy' * noisy}"
-        self._folder = cache.cache_folder("features") / key
-        self.focus: ClassRelevance | None = None
-        # File times are coarser than the clock.
-        self._opened = time.time() - 2
-
+    @abstractmethod
     def fill(self, entries: Sequence[Entry]) -> None:
-        """Compute what is missing. Ranks share the work if they share the cache."""
-        self._compute(entries[rank() :: world_size()])
-        wait_for_ranks()
-        if world_size() > 1:
-            self._compute(entries)
-        if rank() == 0:
-            cache.trim(self._folder.parent, keep_since=self._opened - 3600)
+        """Compute the features of these photos, where the cache lacks them."""
 
+    @abstractmethod
     def load(self, entries: Sequence[Entry]) -> Features:
-        """Float32 features on the device, with cells and saliency averaged over their windows."""
-        files = [safetensors.torch.load(self._path(entry).read_bytes()) for entry in entries]
-        cells, pooled, saliency = (
-            torch.stack([file[name] for file in files]).to(self.device).float()
-            for name in Features._fields
-        )
-        grid = self.backbone.grid
-        saliency = average_window(saliency[..., None], grid)[..., 0]
-        return Features(average_window(cells, grid), pooled, saliency)
+        """What a head sees of each photo, in float32 on the device."""
 
     def stream(self, entries: Sequence[Entry], size: int = 32) -> Iterator[Features]:
         for start in range(0, len(entries), size):
             yield self.load(entries[start : start + size])
 
-    def relevance(self, entries: Sequence[Entry], features: Features) -> Tensor:
-        """[N, U]: how much each cell tells of its photo's class; without a focus, its saliency."""
-        if self.focus is None:
-            return features.saliency / features.saliency.amax(1, keepdim=True)
-        return self.focus.relevance(features, [entry.label for entry in entries])
+    @cached_property
+    def _fast_backbone(self) -> Backbone:
+        return self.backbone.halved(fast_dtype(self.device))
 
-    def _path(self, entry: Entry) -> Path:
-        return self._folder / entry.hash[:2] / f"{entry.hash}.safetensors"
 
-    def _compute(self, entries: Sequence[Entry]) -> None:
-        missing = []
-        for entry in entries:
-            try:
-                os.utime(self._path(entry))
-            except FileNotFoundError:
-                missing.append(entry)
-        # On a CPU larger batches gain nothing, and one shape keeps each photo's rounding the same.
-        size = 64 if self.device.type == "cuda" else 4
-        decoded = in_order(lambda each: self.photos.decode(each, self.backbone.size), missing)
-        pairs = iter(progress(zip(missing, decoded, strict=True), "Reading features", len(missing)))
-        while batch := list(itertools.islice(pairs, size)):
-            padded = batch + batch[:1] * (size - len(batch))
-            pixels = torch.from_numpy(np.stack([photo.pixels for _, photo in padded]))
-            inputs = self.backbone.normalise(pixels.to(self.device))
-            if self._noisy:
-                seeds = (int(entry.hash[:8], 16) for entry, _ in padded)
-                inputs = torch.stack(list(map(add_noise, inputs, seeds, strict=True)))
-            with torch.no_grad(), mixed_precision(self.device):
-                features = self.backbone.describe(inputs)
-            for index, (entry, _) in enumerate(batch):
-                self._save(entry, Features(*(part[index] for part in features)))
+class WholePhotoStore(FeatureStore):
+    """Cells and saliency come averaged over their windows."""
 
-    def _save(self, entry: Entry, features: Features) -> None:
-        tensors = features._replace(cells=features.cells.bfloat16())._asdict()
-        data = safetensors.torch.save(
-            {name: each.cpu().contiguous() for name, each in tensors.items()}
-        )
-        with whole_file(self._path(entry)) as draft:
-            draft.write_bytes(data)
+    def __init__(self, backbone: Backbone, photos: Photos) -> None:
+        super().__init__(backbone, photos)
+        self.key = backbone.fingerprint()
+        self._cache = PhotoCache(photos, backbone.size, self.key, self._describe, self.device)
+
+    def fill(self, entries: Sequence[Entry]) -> None:
+        self._cache.fill(entries, "Reading photos")
+
+    def load(self, entries: Sequence[Entry]) -> Features:
+        loaded, grid = self._cache.load(entries), self.backbone.grid
+        cells, pooled, saliency = (loaded[n].to(self.device).float() for n in Features._fields)
+        saliency = average_window(saliency[..., None], grid)[..., 0]
+        return Features(average_window(cells, grid), pooled, saliency)
+
+    def _describe(self, pixels: Tensor) -> Tensors:
+        with mixed_precision(self.device):
+            features = self._fast_backbone.describe(self.backbone.normalise(pixels))
+        return features._replace(cells=features.cells.bfloat16())._asdict()
+
+
+class RegionStore(FeatureStore):
+    """A photo's cells are its regions: the chosen ones and then, if `wide`, the whole photo."""
+
+    def __init__(
+        self, backbone: Backbone, chooser: Chooser, photos: Photos, wide: bool = True
+    ) -> None:
+        super().__init__(backbone, photos)
+        self.chooser, self._wide = chooser, wide
+        key, canvas = backbone.fingerprint(), chooser.windows.canvas
+        choice = fingerprint(chooser, f"{key} {chooser.windows.count}")
+        self._chosen = PhotoCache(photos, canvas, choice, self._describe_chosen, self.device)
+        self._whole = PhotoCache(photos, canvas, f"{key}-whole", self._describe_whole, self.device)
+
+    def fill(self, entries: Sequence[Entry]) -> None:
+        self._chosen.fill(entries, "Reading regions")
+        if self._wide:
+            self._whole.fill(entries, "Reading the wide look")
+
+    def load(self, entries: Sequence[Entry]) -> Features:
+        cells = self._chosen.load(entries)["features"].to(self.device)
+        pooled = cells.mean(1)
+        if self._wide:
+            cells = torch.cat([cells, self._whole.load(entries)["features"].to(self.device)], 1)
+        return Features(cells, pooled, torch.ones_like(cells[..., 0]))
+
+    def corners(self, entries: Sequence[Entry]) -> Tensor:
+        """[N, R, 4]: the pixels of the canvas that each region reads."""
+        return self._chosen.load(entries)["corners"]
+
+    def _describe_chosen(self, canvas: Tensor) -> Tensors:
+        corners, pixels = self.chooser(canvas)
+        return {"features": self._encode(pixels[:, :-1]), "corners": corners}
+
+    def _describe_whole(self, canvas: Tensor) -> Tensors:
+        return {"features": self._encode(self.chooser.windows.whole(canvas)[:, None])}
+
+    def _encode(self, pixels: Tensor) -> Tensor:
+        with mixed_precision(self.device):
+            return self._fast_backbone.each_alone(pixels).float()

@@ -119,5 +119,12 @@ def sum_over_ranks(values: Tensor) -> Tensor:
     return values
 
 
+def from_first_rank(values: Tensor) -> Tensor:
+    """In place. Machines round differently, and must not come to different decisions."""
+    if world_size() > 1:
+        distributed.broadcast(values, 0)
+    return values
+
+
 def wait_for_ranks() -> None:
     sum_over_ranks(torch.zeros(1))
