@@ -1,4 +1,7 @@
-"""The one rule that turns a cell into a box."""
+"""The rules that turn a cell or a region into a rectangle of the photo."""
+
+import math
+from collections.abc import Sequence
 
 from protolens.schemas.reasoning import Box, Grid
 
@@ -13,3 +16,21 @@ def cell_box(cell: int, grid: Grid, width: int, height: int) -> Box:
         -(-min(column + reach + 1, side) * width // side),
         -(-min(row + reach + 1, side) * height // side),
     )
+
+
+def seen_box(corners: Sequence[int], canvas: int, width: int, height: int) -> Box:
+    """Every pixel of the photo that resizing has mixed into these `corners` of its canvas."""
+    left, top, right, bottom = corners
+    (x0, x1), (y0, y1) = _read(left, right, canvas, width), _read(top, bottom, canvas, height)
+    return x0, y0, x1, y1
+
+
+def _read(start: int, stop: int, canvas: int, length: int) -> tuple[int, int]:
+    """A bicubic filter reaches two pixels from the centre, of whichever picture is coarser.
+
+    A much larger photo is first averaged in blocks, of up to half a pixel of the canvas.
+    """
+    scale = length / canvas
+    reach = 2 * max(scale, 1) + max(scale / 2, 1) / 2
+    first, last = (start + 0.5) * scale - reach, (stop - 0.5) * scale + reach
+    return max(math.floor(first) + 1, 0), min(math.ceil(last) - 1, length)

@@ -1,10 +1,12 @@
 """Fitting a model's probabilities and its familiarity threshold on held-out images."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from protolens.runtime.engines import Outputs
-from protolens.runtime.explain.kinds import reader_for
+from protolens.runtime.explain.kinds import READERS, reader_for
 from protolens.runtime.explain.reader import Floats
 from protolens.schemas.reasoning import Reasoning
 from protolens.schemas.sidecar import Calibration
@@ -13,20 +15,28 @@ from protolens.schemas.sidecar import Calibration
 _FLAGGED = 0.02
 
 
-def calibrate(model: Reasoning, outputs: Outputs, truth: NDArray[np.integer]) -> Calibration:
-    """Fit the label's probability to how often it is right, over held-out `outputs` [N, ...]."""
-    right = outputs["label"] == truth
+class HeldOut(NamedTuple):
+    """A model's answers to photos that it was not trained on."""
+
+    model: Reasoning
+    outputs: Outputs  # [N, ...]
+    truth: NDArray[np.integer]
+
+
+def calibrate(*held_out: HeldOut) -> Calibration:
+    """Fit the label's probability to how often it is right, for one model or over folds."""
+    right = np.concatenate([each.outputs["label"] == each.truth for each in held_out])
     # Platt's targets: a small set without errors is no proof of certainty.
     target = np.where(right, (right.sum() + 1) / (right.sum() + 2), 0.0)
+    folds = [reader_for(each.model).probabilities(each.outputs) for each in held_out]
 
-    def loss(probability: Floats) -> float:
-        probability = probability.clip(1e-9, 1 - 1e-9)
+    def loss(candidate: tuple[float, float]) -> float:
+        probability = np.concatenate([fold(*candidate) for fold in folds]).clip(1e-9, 1 - 1e-9)
         return float(-(target * np.log(probability) + (1 - target) * np.log1p(-probability)).sum())
 
-    scale, offset = reader_for(model).fit(outputs, loss)
-    return Calibration(
-        scale=scale, offset=offset, familiar_above=_threshold(outputs["familiarity"])
-    )
+    scale, offset = min(READERS[held_out[0].model.kind].CANDIDATES, key=loss)
+    familiarity = np.concatenate([each.outputs["familiarity"] for each in held_out])
+    return Calibration(scale=scale, offset=offset, familiar_above=_threshold(familiarity))
 
 
 def _threshold(familiarity: Floats) -> float:

@@ -13,7 +13,7 @@ class EvidenceCells:
     """Training and serving both use it, so the generator meets in service what it was taught."""
 
     def __init__(self, model: Reasoning) -> None:
-        self._cells = model.grid.side**2
+        self._cells = model.cell_count
         self._reader, self._columns = reader_for(model), model.columns()
 
     def shares(self, outputs: dict[str, NDArray[Any]]) -> NDArray[np.float32]:

@@ -10,7 +10,7 @@ from protolens.runtime.explain import Explainer
 from protolens.runtime.host import usable_cpus
 from protolens.runtime.images import Photo, Source, decode
 from protolens.runtime.sentences import Narrator, has_narrator
-from protolens.schemas.reply import ModelDetail, ModelInfo, ModelRef, Options, Reply
+from protolens.schemas.reply import Likeness, ModelDetail, ModelInfo, ModelRef, Options, Reply
 from protolens.schemas.sidecar import EngineName, Precision
 
 DEFAULT_OPTIONS = Options()
@@ -30,7 +30,7 @@ class Model:
         """`worker` numbers a server's processes, which take the GPUs in turn."""
         self.bundle = Bundle.open(folder)
         self.sidecar = sidecar = self.bundle.sidecar
-        self.size = sidecar.preprocessing.size
+        self.size, self.levels = sidecar.preprocessing.size, sidecar.preprocessing.levels
         cores = threads or usable_cpus()
         # Before the engine, whose check notices a folder that was replaced meanwhile.
         narrator = Narrator(folder, sidecar) if has_narrator(sidecar.files) else None
@@ -58,6 +58,7 @@ class Model:
         sidecar = self.sidecar
         return ModelDetail(
             **dict(self.info),
+            regions=sidecar.regions,
             grid=sidecar.grid,
             prototypes=sidecar.prototypes,
             decision=sidecar.decision,
@@ -74,7 +75,14 @@ class Model:
     def explain(self, outputs: Outputs, photo: Photo, options: Options = DEFAULT_OPTIONS) -> Reply:
         return self.explainer.explain(outputs, photo.width, photo.height, options)
 
+    def match(self, photo: Photo, prototype: int | None = None) -> list[Likeness]:
+        """The picture is taken as one region, and compared with one prototype or with all."""
+        if prototype is not None:
+            self.explainer.check_prototype(prototype)
+        outputs = self._batcher.run(photo.pixels, ["whole"] if self.sidecar.regions else [])
+        return self.explainer.likenesses(outputs.get("whole", outputs["similarities"]), prototype)
+
     def predict(self, source: Source, options: Options = DEFAULT_OPTIONS) -> Reply:
         self.explainer.check(options)
-        photo = decode(source, self.size)
+        photo = decode(source, self.size, self.levels)
         return self.explain(self.infer(photo, options), photo, options)

@@ -12,10 +12,18 @@ Box = tuple[int, int, int, int]
 
 
 class Grid(Record):
-    """The latent map: `side` x `side` cells, each averaged over `window` x `window` neighbours."""
+    """The cells of one region: `side` x `side` cells, each averaged over `window` x `window` neighbours."""
 
     side: PositiveInt
     window: PositiveInt
+
+
+class Regions(Record):
+    """The backbone sees `count` chosen regions, each alone, and the whole photo if in doubt."""
+
+    count: PositiveInt
+    side: float = Field(gt=0, le=1, description="Of a chosen region, as a share of the photo's.")
+    canvas: PositiveInt = Field(description="Side of the copy of the photo that they are cut from.")
 
 
 class Prototype(Record):
@@ -23,8 +31,12 @@ class Prototype(Record):
     name: str | None = None
     label: str = Field(description="Class of the source photo.")
     source: str = Field(description="SHA-256 of the source photo's file.")
-    cell: NonNegativeInt = Field(description="Row-major cell of the source photo.")
+    cell: NonNegativeInt = Field(description="Of the source photo: by region, and then row by row.")
     box: Box = Field(description="The patch, in pixels of the upright source photo.")
+    seen: Box | None = Field(
+        default=None, description="All that the backbone saw with the patch; null if the photo."
+    )
+    corners: Box | None = Field(default=None, description="Its region, in pixels of the canvas.")
 
 
 class Term(Record):
@@ -47,9 +59,16 @@ class Concepts(Record):
 class Node(Record):
     id: NonNegativeInt
     prototype: NonNegativeInt
+    also: list[NonNegativeInt] = Field(
+        default=[], description="The question's other prototypes. The closest of all is compared."
+    )
     threshold: float
     present: NonNegativeInt = Field(description="Next node or leaf if similarity > threshold.")
     absent: NonNegativeInt
+
+    @property
+    def prototypes(self) -> list[int]:
+        return [self.prototype, *self.also]
 
 
 class Leaf(Record):
@@ -75,7 +94,7 @@ class Tree(Record):
         return self
 
     def refers_only_to(self, labels: list[str], prototypes: set[int]) -> bool:
-        used = {node.prototype for node in self.nodes}
+        used = {each for node in self.nodes for each in node.prototypes}
         return used <= prototypes and {leaf.label for leaf in self.leaves} <= set(labels)
 
     def labels_below(self) -> dict[int, list[str]]:
@@ -90,6 +109,7 @@ class Reasoning(Record):
     kind: Kind
     labels: list[str] = Field(min_length=2, description="In the order of class indices.")
     similarity: Similarity
+    regions: Regions | None = Field(default=None, description="Null if it sees photos whole.")
     grid: Grid
     prototypes: list[Prototype] = Field(description="In the order of the similarity columns.")
     decision: Annotated[Concepts | Tree, Field(discriminator="kind")]
@@ -101,6 +121,10 @@ class Reasoning(Record):
         if not self.decision.refers_only_to(self.labels, set(self.columns())):
             raise ValueError("the decision names a prototype or label that the model lacks")
         return self
+
+    @property
+    def cell_count(self) -> int:
+        return self.grid.side**2 * (self.regions.count + 1 if self.regions else 1)
 
     def columns(self) -> dict[int, int]:
         """For each prototype's id, its column in the similarities."""

@@ -1,6 +1,6 @@
-"""Every setting of a training run. `training.recipes` holds the built-in values."""
+"""Every setting of a training run. Each kind in `training.models` holds its built-in values."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -15,6 +15,7 @@ from protolens.schemas.base import Record
 from protolens.schemas.reasoning import Kind, Similarity
 
 Share = Annotated[float, Field(ge=0, le=1)]
+_RETIRED = ("invariance", "source_sharpness", "locality", "self_teaching")
 
 
 class Stage(Record):
@@ -41,8 +42,10 @@ class RegionSettings(Record):
     glance_size: Annotated[int, Field(ge=32, le=512)] = 112
     # The largest side of a region, as a share of the photo's. Left out, validation chooses.
     box: Annotated[float, Field(ge=0.1, le=1)] | None = None
-    # The accuracy that small regions may cost against the whole-photo probe.
-    tolerance: Share = 0.015
+    # The accuracy that may be lost to the whole-photo probe before more photos get the wide look.
+    tolerance: Share
+    # The share of training photos that come with the wide look.
+    wide_share: Share = 0.3
 
 
 class TesNetSettings(Record):
@@ -54,7 +57,6 @@ class TesNetSettings(Record):
     orthonormality: NonNegativeFloat
     subspace: NonNegativeFloat
     sparsity: NonNegativeFloat
-    locality: NonNegativeFloat = 0
     last_layer: Stage
 
 
@@ -64,9 +66,10 @@ class TreeSettings(Record):
     clusters_per_class: PositiveInt = 1
     # Pruning keeps at most this many leaves beyond one for each class, as a share of the classes.
     spare_leaves: NonNegativeFloat | None = None
+    # A question asks "like any of these?" of at most this many patches.
+    patches_per_question: Annotated[int, Field(ge=1, le=8)] = 1
     steepness: tuple[PositiveFloat, PositiveFloat] = (1, 1)
     pull: NonNegativeFloat = 0
-    self_teaching: Share = 0
 
 
 class Recipe(Record):
@@ -74,12 +77,14 @@ class Recipe(Record):
     seed: NonNegativeInt = 0
     backbone: str
     pretrained: bool = True
+    # Of the whole photo. With `regions`, only the probe and the chooser's teacher see that.
     image_size: Annotated[int, Field(ge=32, le=1024)] = 224
-    # Blur the backbone's input by one pixel, so that sensor noise moves matches less.
+    # Format 1's default blurred the backbone's input by one pixel.
     smoothing: bool = False
     regions: RegionSettings | None = None
     window: Literal[1, 3, 5] = 1
-    addon: Literal["residual", "vocabulary", "sigmoid", "two-layer-sigmoid"]
+    # Stored runs can have "residual" or "vocabulary", which are no longer trained.
+    addon: Literal["linear", "sigmoid", "two-layer-sigmoid", "residual", "vocabulary"]
     # Of a latent vector. Left out, it is two thirds of the backbone's width, from 256 to 512.
     dimensions: PositiveInt | None = None
     similarity: Similarity
@@ -87,7 +92,6 @@ class Recipe(Record):
     augmentation: Literal["features", "tesnet", "prototree"]
     feature_noise: NonNegativeFloat = 0
     feature_mixing: Share = 0
-    invariance: NonNegativeFloat = 0
     teacher_weight: Share = 0
     teacher_sharpness: PositiveFloat = 25
     batch_size: PositiveInt
@@ -97,19 +101,30 @@ class Recipe(Record):
     stages: list[Stage] = Field(min_length=1)
     # After projection: each prototype stays its source patch while the add-on trains on.
     anchoring: Stage
-    # Prototypes come from this share of a photo's cells, those that tell its class best.
-    source_share: Annotated[float, Field(gt=0, le=1)]
-    # How much projection prefers a patch that matches one clear place in its class's other photos.
-    source_sharpness: NonNegativeFloat = 0
+    # Without regions, prototypes come from this share of a photo's cells, the most salient.
+    source_share: Annotated[float, Field(gt=0, le=1)] = 1
     distinct_sources: bool
     tesnet: TesNetSettings | None = None
     tree: TreeSettings | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_retired_settings(cls, fields: Any) -> Any:
+        """They weighed losses that no longer exist, and have no bearing on a trained model."""
+        if not isinstance(fields, dict):
+            return fields
+        return {
+            name: cls._without_retired_settings(value)  # type: ignore[operator]
+            for name, value in fields.items()
+            if name not in _RETIRED
+        }
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         tuned = [stage.backbone_rate or stage.last_block_rate for stage in self.stages]
         hierarchy = self.tree is not None and self.tree.height is None
-        cached = self.addon in ("residual", "vocabulary") or hierarchy or self.teacher_weight
+        cached = "sigmoid" not in self.addon or hierarchy or self.teacher_weight
+        sealed = self.frozen and self.addon == "linear" and self.similarity == "cosine"
         rules = {
             "`tesnet` or `tree` must be given to match `kind`": (self.tesnet is not None)
             == (self.kind == "tesnet")
@@ -120,15 +135,17 @@ class Recipe(Record):
             ),
             'this add-on, hierarchy or teacher needs augmentation "features"': self.frozen
             or not cached,
-            "a hierarchy and the vocabulary add-on go together": hierarchy
-            == (self.addon == "vocabulary"),
+            "regions need the linear add-on, cosines and cached features": sealed
+            or self.regions is None,
         }
         if broken := [rule for rule, holds in rules.items() if not holds]:
             raise ValueError(broken[0])
         return self
 
     def latent_width(self, channels: int) -> int:
-        return self.dimensions or min(max(2 * channels // 3, 256), 512)
+        """`channels` is what the head is given, which for a region is twice the backbone's."""
+        width = channels // 2 if self.regions else channels
+        return self.dimensions or min(max(2 * width // 3, 256), 512)
 
     @property
     def frozen(self) -> bool:

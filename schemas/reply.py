@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from protolens.schemas.base import Record
 from protolens.schemas.errors import ErrorReply
-from protolens.schemas.reasoning import Box, Concepts, Grid, Kind, Prototype, Tree
+from protolens.schemas.reasoning import Box, Concepts, Grid, Kind, Prototype, Regions, Tree
 from protolens.schemas.sidecar import EngineName, Measurement, Precision
 from protolens.schemas.wording import Wording
 
@@ -46,6 +46,7 @@ class Match(BaseModel):
     prototype: PrototypeRef
     similarity: float
     box: Box = Field(description="[x0, y0, x1, y1] in pixels of the upright image as sent.")
+    seen: Box = Field(description="It holds `box`. No pixel outside it affected the similarity.")
     heatmap: HeatMap | None = on_request("Rows of cells that span the whole image.")
 
 
@@ -58,6 +59,7 @@ class Step(Match):
     node: int
     threshold: float
     present: bool
+    patches: int = Field(default=1, description="How many the question holds. This came closest.")
 
 
 class ConceptsExplanation(BaseModel):
@@ -126,6 +128,17 @@ class Reply(BaseModel):
     wording: Wording | None = on_request("`explanation` and `contrast` in words.")
 
 
+class Likeness(BaseModel):
+    """How much a picture, taken as one region, looks like a prototype."""
+
+    prototype: PrototypeRef
+    similarity: float
+
+
+class Likenesses(BaseModel):
+    matches: list[Likeness] = Field(description="The closest first.")
+
+
 class BatchReply(BaseModel):
     results: list[Reply | ErrorReply]
 
@@ -146,6 +159,7 @@ class ModelList(BaseModel):
 class ModelDetail(ModelInfo):
     """The global explanation."""
 
+    regions: Regions | None
     grid: Grid
     prototypes: list[Prototype]
     decision: Annotated[Concepts | Tree, Field(discriminator="kind")]

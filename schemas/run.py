@@ -1,16 +1,17 @@
 """`run.json`, the record of a run."""
 
-from typing import Literal
+from typing import Final, Literal
 
 from pydantic import Field
 
+from protolens.schemas.architecture import Architecture
 from protolens.schemas.base import Record
 from protolens.schemas.narrator import NarratorRecord
 from protolens.schemas.reasoning import Prototype, Reasoning
 from protolens.schemas.recipe import Recipe
-from protolens.schemas.sidecar import Levels, Split
+from protolens.schemas.sidecar import Calibration, Levels, Split
 
-RUN_FORMAT = 1
+RUN_FORMAT: Final = 2
 
 
 class Entry(Record):
@@ -34,14 +35,28 @@ class StageFigures(Record):
     path_length: float | None = None
 
 
+class HeldOutFigures(Record):
+    """Of the finished model in torch, on the validation photos or by cross-validation."""
+
+    count: int
+    accuracy: float
+    interval: tuple[float, float]
+    probe_accuracy: float = Field(description="Of the whole-photo probe, on the same photos.")
+    widened: float = Field(description="Share of the photos that needed the wide look.")
+    folds: int = Field(description="1 if the model itself was measured, on its validation photos.")
+    calibration: Calibration
+
+
 class RunRecord(Reasoning):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = RUN_FORMAT
     recipe: Recipe
+    architecture: Architecture | None = None
     data: str = Field(description="The folder that the manifest's paths started from.")
     manifest: list[Entry]
     levels: Levels | None = Field(default=None, description="Set if the photos are deep images.")
     stages: list[StageFigures]
     probe_accuracy: float = Field(description="A black-box linear probe on the same backbone.")
+    held_out: HeldOutFigures | None = None
     never_predicted: list[str]
     banned: list[Prototype] = Field(default=[], description="Patches that `revise` has removed.")
     narrator: NarratorRecord | None = None

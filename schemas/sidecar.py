@@ -1,13 +1,13 @@
 """`model.json`, the record of a bundle."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from protolens.schemas.base import Record
 from protolens.schemas.reasoning import Reasoning
 
-BUNDLE_FORMAT = 1
+BUNDLE_FORMAT: Final = 2
 # Letters of any script, digits and a few marks: safe in a URL path, a header and a metric label.
 NAME_PATTERN = r"^\w[\w .-]{0,99}$"
 
@@ -50,7 +50,7 @@ class Agreement(Record):
 
 class Measurement(Record):
     precision: Precision
-    engine: EngineName
+    engine: EngineName | Literal["torch"] = Field(description="Cross-validation runs in torch.")
     cpu: str
     accuracy: float | None = Field(description="Null if every image had been trained on.")
     split: Split | Literal["cross-validation", "given"] = Field(
@@ -65,7 +65,8 @@ class Measurement(Record):
 
 
 class Sidecar(Reasoning):
-    format_version: Literal[1] = 1
+    # Defaults are left out of `version`, so this one stays what format 1's hashes were made with.
+    format_version: Literal[1, 2] = 1
     name: str = Field(pattern=NAME_PATTERN)
     version: str = Field(description="Hash of all but the name and the measurements.")
     backbone: str

@@ -10,10 +10,13 @@ from protolens.schemas.sidecar import EngineName, Precision
 
 Outputs = dict[str, NDArray[Any]]
 
-# The backbone's results. All that follows them is float32 at every precision.
-BACKBONE_OUTPUTS = ("features", "pooled")
-# Too large to copy out for every image.
-LARGE_OUTPUTS = ("features", "latent", "maps")
+# Where a graph is cut around its backbone: input, then outputs. The rest is always float32.
+WHOLE_PHOTO_CUT = ("image", ("features", "pooled"))
+REGION_CUT = ("crops", ("encoded",))
+# Too large to copy out for every image, or computed only if the wide look is taken.
+LARGE_OUTPUTS = ("features", "latent", "maps", "whole")
+# Of those, the ones that hold the whole photo's features, whether or not the label used them.
+NEED_WIDE_LOOK = frozenset(("features", "latent", "whole"))
 
 
 class Engine(Protocol):

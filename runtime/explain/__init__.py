@@ -2,12 +2,14 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from protolens.runtime.engines import Outputs
 from protolens.runtime.explain.kinds import reader_for, word
 from protolens.runtime.explain.matches import Matches, prototype_refs
 from protolens.schemas.errors import NotFoundError, UserError
 from protolens.schemas.reasoning import Reasoning
-from protolens.schemas.reply import ImageSize, ModelRef, Options, Reply
+from protolens.schemas.reply import ImageSize, Likeness, ModelRef, Options, Reply
 from protolens.schemas.sidecar import Calibration
 
 if TYPE_CHECKING:
@@ -37,11 +39,21 @@ class Explainer:
                 "`protolens narrate RUN --captions FILE --out RUN2`, then export RUN2."
             )
 
+    def check_prototype(self, prototype: int) -> None:
+        if prototype not in self._prototypes:
+            raise NotFoundError(f"The model {self._ref.name} has no prototype {prototype}.")
+
+    def likenesses(self, similarities: np.ndarray, only: int | None = None) -> list[Likeness]:
+        """For one picture's `similarities` [P], the closest first."""
+        wanted = self._prototypes.values() if only is None else [self._prototypes[only]]
+        found = (Likeness(prototype=ref, similarity=similarities[at]) for at, ref in wanted)
+        return sorted(found, key=lambda each: -each.similarity)
+
     def explain(self, outputs: Outputs, width: int, height: int, options: Options) -> Reply:
         """`outputs` has no batch axis, and holds `maps` and `features` if the options need them."""
         self.check(options)
         size = ImageSize(width=width, height=height)
-        matches = Matches(outputs, self._prototypes, self._model.grid, size, options.heatmaps)
+        matches = Matches(self._model, outputs, self._prototypes, size, options.heatmaps)
         reading = self._reader.read(outputs, matches, self._calibration, options)
         familiar = bool(outputs["familiarity"] >= self._calibration.familiar_above)
         caution = "" if familiar else "The image is unlike the training photos, but at best: "

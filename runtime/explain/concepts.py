@@ -2,12 +2,13 @@
 
 import math
 from itertools import accumulate
+from typing import ClassVar
 
 import numpy as np
 
 from protolens.runtime.engines import Outputs
 from protolens.runtime.explain.matches import Matches
-from protolens.runtime.explain.reader import Floats, Loss, Reader, Reading
+from protolens.runtime.explain.reader import Floats, Probabilities, Reader, Reading
 from protolens.runtime.explain.wording import Names, describe, shown, told_apart
 from protolens.schemas.reasoning import Concepts, Reasoning
 from protolens.schemas.reply import (
@@ -33,6 +34,8 @@ def class_probabilities(scores: Floats, scale: float) -> Floats:
 
 
 class ConceptsReader(Reader):
+    CANDIDATES: ClassVar = [(scale, 0.0) for scale in np.geomspace(0.02, 50, 200).tolist()]
+
     def __init__(self, model: Reasoning) -> None:
         super().__init__(model)
         assert isinstance(model.decision, Concepts)
@@ -66,12 +69,12 @@ class ConceptsReader(Reader):
             contrast=contrast,
         )
 
-    def fit(self, outputs: Outputs, loss: Loss) -> tuple[float, float]:
-        scale = min(
-            np.geomspace(0.02, 50, 200).tolist(),
-            key=lambda value: loss(class_probabilities(outputs["scores"], value).max(1)),
-        )
-        return scale, 0.0
+    def probabilities(self, outputs: Outputs) -> Probabilities:
+        return lambda scale, _: class_probabilities(outputs["scores"], scale).max(1)
+
+    def clearances(self, outputs: Outputs) -> Floats:
+        best = np.sort(outputs["scores"])
+        return (best[:, -1] - best[:, -2]) / max(np.abs(each).sum() for each in self._weights)
 
     def evidence(self, outputs: Outputs) -> list[int]:
         terms = self._terms[outputs["label"]]

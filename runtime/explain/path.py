@@ -1,12 +1,13 @@
 """ProtoTree at run time: the answers to its questions lead along one path to the label."""
 
 import itertools
+from typing import ClassVar
 
 import numpy as np
 
 from protolens.runtime.engines import Outputs
 from protolens.runtime.explain.matches import Matches
-from protolens.runtime.explain.reader import Floats, Loss, Reader, Reading
+from protolens.runtime.explain.reader import Floats, Probabilities, Reader, Reading
 from protolens.runtime.explain.wording import Names, describe, told_apart
 from protolens.schemas.reasoning import Node, Reasoning, Tree
 from protolens.schemas.reply import Alternative, Options, PathContrast, PathExplanation, Reply, Step
@@ -24,12 +25,19 @@ def step_probabilities(margins: Floats, scale: float, offset: float) -> Floats:
 
 
 class PathReader(Reader):
+    CANDIDATES: ClassVar = list(
+        itertools.product(np.geomspace(1, 1000, 60).tolist(), np.linspace(0, 5, 21).tolist())
+    )
+
     def __init__(self, model: Reasoning) -> None:
         super().__init__(model)
         tree = model.decision
         assert isinstance(tree, Tree)
         self._nodes, self._below = tree.nodes, tree.labels_below()
         self._leaf_labels = {leaf.id: leaf.label for leaf in tree.leaves}
+        self._asked = [np.array([self._columns[id_] for id_ in n.prototypes]) for n in tree.nodes]
+        # Format 1's bundles keep their answers word for word.
+        self._summary = _summary if model.regions is None else _summary_of_regions
 
     def read(
         self, outputs: Outputs, matches: Matches, calibration: Calibration, options: Options
@@ -40,7 +48,8 @@ class PathReader(Reader):
                 node=node.id,
                 threshold=node.threshold,
                 present=bool(outputs["path"][node.id] > 0),
-                **matches.fields(node.prototype),
+                patches=len(node.also) + 1,
+                **matches.fields(self._closest(node, outputs)),
             )
             for node in (self._nodes[index] for index in np.flatnonzero(outputs["path"]))
         ]
@@ -52,7 +61,7 @@ class PathReader(Reader):
         odds = (1 - chances) / chances + 1e-300
         others: dict[str, float] = {}
         for step, share in zip(steps, odds / odds.sum(), strict=True):
-            other = self._follow(self._other_branch(step), matches)
+            other = self._follow(self._other_branch(step), outputs)
             others[other] = others.get(other, 0.0) + share * (1 - probability)
         others.pop(label, None)
         closest = sorted(others, key=others.__getitem__, reverse=True)[: options.alternatives]
@@ -62,27 +71,23 @@ class PathReader(Reader):
                 Alternative(label=other, probability=min(others[other], probability))
                 for other in closest
             ],
-            summary=_summary(label, steps),
+            summary=self._summary(label, steps),
             explanation=PathExplanation(leaf=int(outputs["leaf"]), steps=steps),
             contrast=None if options.contrast is None else self._parting(options.contrast, steps),
         )
 
-    def fit(self, outputs: Outputs, loss: Loss) -> tuple[float, float]:
-        columns = [self._columns[node.prototype] for node in self._nodes]
-        thresholds = [node.threshold for node in self._nodes]
-        visited, gaps = outputs["path"] != 0, outputs["similarities"][:, columns] - thresholds
-        # [N, longest path], padded with infinity.
-        margins = np.sort(np.where(visited, np.abs(gaps), np.inf))[:, : visited.sum(1).max()]
-        return min(
-            itertools.product(np.geomspace(1, 1000, 60).tolist(), np.linspace(0, 5, 21).tolist()),
-            key=lambda pair: loss(step_probabilities(margins, *pair).prod(1)),
-        )
+    def probabilities(self, outputs: Outputs) -> Probabilities:
+        margins = self._margins(outputs)
+        return lambda scale, offset: step_probabilities(margins, scale, offset).prod(1)
+
+    def clearances(self, outputs: Outputs) -> Floats:
+        return self._margins(outputs)[:, 0]
 
     def evidence(self, outputs: Outputs) -> list[int]:
         path = outputs["path"]
         # A path of absences has only its closest matches to show.
         steps = np.flatnonzero(path > 0 if (path > 0).any() else path)
-        return [self._nodes[step].prototype for step in steps]
+        return [self._closest(self._nodes[step], outputs) for step in steps]
 
     @staticmethod
     def word(reply: Reply, names: Names, most: int | None) -> Wording:
@@ -101,14 +106,23 @@ class PathReader(Reader):
         )
         return Wording(explanation=table, why_not=why_not, parting=parting)
 
+    def _closest(self, node: Node, outputs: Outputs) -> int:
+        return node.prototypes[int(outputs["similarities"][self._asked[node.id]].argmax())]
+
+    def _margins(self, outputs: Outputs) -> Floats:
+        """[N, longest path]: each step's distance from its threshold, sorted, then infinity."""
+        closest = np.stack([outputs["similarities"][:, each].max(1) for each in self._asked], 1)
+        gaps, visited = closest - [node.threshold for node in self._nodes], outputs["path"] != 0
+        return np.sort(np.where(visited, np.abs(gaps), np.inf))[:, : visited.sum(1).max()]
+
     def _other_branch(self, step: Step) -> int:
         node = self._nodes[step.node]
         return node.absent if step.present else node.present
 
-    def _follow(self, start: int, matches: Matches) -> str:
+    def _follow(self, start: int, outputs: Outputs) -> str:
         while start not in self._leaf_labels:
             node: Node = self._nodes[start]
-            present = matches.similarity(node.prototype) > node.threshold
+            present = float(outputs["similarities"][self._asked[start]].max()) > node.threshold
             start = node.present if present else node.absent
         return self._leaf_labels[start]
 
@@ -125,6 +139,16 @@ def _summary(label: str, steps: list[Step]) -> str:
     earlier = len(steps) - len(clauses)
     after = f", after {earlier} broader question{'s' * (earlier > 1)}" if earlier else ""
     return f"{label}, because the image has {' and '.join(clauses)}{after}."
+
+
+def _summary_of_regions(label: str, steps: list[Step]) -> str:
+    found = [index for index, step in enumerate(steps) if step.present]
+    if not found:
+        return f"{label}, only by elimination: no part of the image is enough like any patch asked about."
+    because = f"{label}, because a part of the image looks like {describe(steps[found[-1]].prototype)}"
+    if found[-1] < len(steps) - 1:
+        because += f" and no part is enough like {describe(steps[-1].prototype)}"
+    return f"{because}. The tree asked {len(steps)} question{'s' * (len(steps) > 1)}."
 
 
 def _table(steps: list[Step], label: str, names: Names) -> Table:

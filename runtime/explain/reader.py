@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +17,8 @@ from protolens.schemas.sidecar import Calibration
 from protolens.schemas.wording import Wording
 
 Floats = NDArray[np.floating]
-# How badly the labels' probabilities [N] foretell which of them are right.
-Loss = Callable[[Floats], float]
+# From a calibration's scale and offset to the probabilities [N] of some images' labels.
+Probabilities = Callable[[float, float], Floats]
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,10 @@ class Reading:
 
 
 class Reader(ABC):
-    """Reads the graph's outputs. They are one image's, without a batch axis, except in `fit`."""
+    """Reads the graph's outputs. They are one image's, without a batch axis, unless stated."""
+
+    # The scales and offsets among which calibration chooses.
+    CANDIDATES: ClassVar[list[tuple[float, float]]]
 
     def __init__(self, model: Reasoning) -> None:
         self._labels, self._columns = model.labels, model.columns()
@@ -42,8 +46,12 @@ class Reader(ABC):
         """The parts of a reply that depend on the kind."""
 
     @abstractmethod
-    def fit(self, outputs: Outputs, loss: Loss) -> tuple[float, float]:
-        """The calibration's scale and offset with the least loss, over `outputs` [N, ...]."""
+    def probabilities(self, outputs: Outputs) -> Probabilities:
+        """For `outputs` [N, ...]."""
+
+    @abstractmethod
+    def clearances(self, outputs: Outputs) -> Floats:
+        """For `outputs` [N, ...], how far the similarities are from deciding otherwise."""
 
     @abstractmethod
     def evidence(self, outputs: Outputs) -> list[int]:
