@@ -52,7 +52,7 @@ def _onnx_runtime(graph: str, threads: int) -> Backbone:
 
 
 def _open_vino(graph: str, threads: int) -> Backbone:
-    import openvino
+    from protolens.runtime.quiet_openvino import openvino
 
     model = openvino.Core().read_model(graph)
     model.reshape([1, SIZE, SIZE, 3])
