@@ -47,6 +47,10 @@ class RegionSettings(Record):
     # The share of training photos that come with the wide look.
     wide_share: Share = 0.3
 
+    @property
+    def may_widen(self) -> bool:
+        return self.box in (None, 1)
+
 
 class TesNetSettings(Record):
     concepts_per_class: PositiveInt

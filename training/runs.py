@@ -14,11 +14,10 @@ from protolens.runtime.storage import whole_folder
 from protolens.schemas.base import read_versioned
 from protolens.schemas.errors import UserError
 from protolens.schemas.run import RUN_FORMAT, RunRecord
-from protolens.training.features.backbone import Backbone
-from protolens.training.models.head import Head
+from protolens.training.features.sight import Sight
+from protolens.training.features.store import FeatureStore
+from protolens.training.models.kinds import STAGES
 from protolens.training.models.network import Network
-from protolens.training.models.prototree.head import TreeHead
-from protolens.training.models.tesnet.head import TesNetHead
 from protolens.training.sentences.generator import Generator
 
 RECORD = "run.json"
@@ -43,37 +42,34 @@ class Run:
             raise UserError(f"{folder} is not a run: {cause}.")
         record = read_versioned(folder / RECORD, RunRecord, RUN_FORMAT)
         recipe, classes = record.recipe, len(record.labels)
-        backbone = Backbone(recipe, download=False)
+        sight = Sight.blank(record)
         try:
             weights = safetensors.torch.load_file(folder / WEIGHTS)
-            head: Head
-            if recipe.kind == "tesnet":
-                head = TesNetHead(recipe, backbone.channels, classes)
-            else:
-                words = len(weights.get("head.addon.word_classes", ()))
-                head = TreeHead(
-                    recipe, backbone.channels, classes, weights["head.child_ids"], words
-                )
-            network = Network(backbone, head, classes)
+            head = STAGES[recipe.kind].blank_head(recipe, sight.channels, classes, weights)
+            network = Network(sight, head, classes)
             network.load_state_dict(weights)
         except (OSError, SafetensorError, KeyError, RuntimeError) as error:
             raise UserError(f"{folder / WEIGHTS} is missing or damaged: {error}") from error
-        narrator = _open_narrator(folder / NARRATOR_WEIGHTS, record, backbone.channels)
+        narrator = _open_narrator(folder / NARRATOR_WEIGHTS, record, sight.channels)
         return cls(record, network.requires_grad_(False).eval(), narrator)
 
     def photos(self, data: Path | None = None) -> Photos:
         """`data` is where DATA is now, if it has moved."""
         if data is None:
-            return Photos(Path(self.record.data))
-        return Photos(data.parent if data.is_file() else data)
+            return Photos(Path(self.record.data), self.record.levels)
+        return Photos(data.parent if data.is_file() else data, self.record.levels)
+
+    def store(self, photos: Photos) -> FeatureStore:
+        return self.network.sight.store(photos)
 
     def save(self, folder: Path, overwrite: bool = False, curves: Path | None = None) -> None:
         assert (self.narrator is None) == (self.record.narrator is None)
+        record = self.record.model_copy(update={"format_version": RUN_FORMAT})
         with whole_folder(folder, RECORD, overwrite) as draft:
             (draft / WEIGHTS).write_bytes(_weights(self.network))
             if self.narrator is not None:
                 (draft / NARRATOR_WEIGHTS).write_bytes(_weights(self.narrator))
-            (draft / RECORD).write_text(self.record.model_dump_json(indent=1), encoding="utf-8")
+            (draft / RECORD).write_text(record.model_dump_json(indent=1), encoding="utf-8")
             if curves is not None and curves.is_dir():
                 shutil.copytree(curves, draft / CURVES)
 

@@ -85,7 +85,9 @@ class OpenVinoEngine:
             self._lone_backbone = lone
         return same
 
-    def _infer(self, part: openvino.CompiledModel, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def _infer(
+        self, part: openvino.CompiledModel, inputs: Sequence[np.ndarray]
+    ) -> list[np.ndarray]:
         """The results stay valid until this thread runs the part again."""
         requests = vars(self._local).setdefault("requests", {})
         if part not in requests:

@@ -13,7 +13,10 @@ class Parts:
 
     def __init__(self, model: openvino.Model) -> None:
         self._model, self.chooser = model, None
-        self.image: Shape = [1, *(side.get_length() for side in list(model.input().partial_shape)[1:])]
+        self.image: Shape = [
+            1,
+            *(side.get_length() for side in list(model.input().partial_shape)[1:]),
+        ]
         regions, shape = 1, self.image
         into, self.cut = WHOLE_PHOTO_CUT
         if REGION_CUT[0] in _tensors(model):

@@ -145,7 +145,9 @@ def _summary_of_regions(label: str, steps: list[Step]) -> str:
     found = [index for index, step in enumerate(steps) if step.present]
     if not found:
         return f"{label}, only by elimination: no part of the image is enough like any patch asked about."
-    because = f"{label}, because a part of the image looks like {describe(steps[found[-1]].prototype)}"
+    because = (
+        f"{label}, because a part of the image looks like {describe(steps[found[-1]].prototype)}"
+    )
     if found[-1] < len(steps) - 1:
         because += f" and no part is enough like {describe(steps[-1].prototype)}"
     return f"{because}. The tree asked {len(steps)} question{'s' * (len(steps) > 1)}."

@@ -94,7 +94,9 @@ class Backbone(nn.Module):
             lambda _, __, output: seen.update({threading.get_ident(): output})
         ):
             cells, pooled = self.encode(inputs)
-        queries, keys, _ = seen[threading.get_ident()].unflatten(2, (3, attention.num_heads, -1)).unbind(2)
+        queries, keys, _ = (
+            seen[threading.get_ident()].unflatten(2, (3, attention.num_heads, -1)).unbind(2)
+        )
         logits = torch.einsum("nhd,nuhd->nhu", queries[:, 0], keys[:, -cells.shape[1] :])
         return Features(cells, pooled, (logits.float() * attention.scale).softmax(2).mean(1))
 

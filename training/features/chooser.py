@@ -2,7 +2,6 @@
 
 import copy
 
-
 import torch
 from timm.models._features import FeatureGetterNet, FeatureListNet
 from torch import Tensor, nn

@@ -13,11 +13,17 @@ from torch import Tensor
 
 from protolens.data.photos import Photos
 from protolens.runtime.images import DECODER_VERSION
-from protolens.runtime.parallel import in_order, progress
+from protolens.runtime.parallel import progress
 from protolens.runtime.storage import whole_file
 from protolens.schemas.run import Entry
 from protolens.training.features import cache
-from protolens.training.loop.device import fast_dtype, rank, wait_for_ranks, world_size
+from protolens.training.loop.device import (
+    fast_dtype,
+    on_each_core,
+    rank,
+    wait_for_ranks,
+    world_size,
+)
 
 type Tensors = dict[str, Tensor]
 
@@ -34,7 +40,7 @@ class PhotoCache:
         """`compute` takes pixels [N, size, size, 3], and `key` names all else that it depends on."""
         self._photos, self._size, self._compute, self._device = photos, size, compute, device
         precision = str(fast_dtype(device)).removeprefix("torch.")
-        decoding = f"{size}-{DECODER_VERSION}"
+        decoding = "-".join(map(str, (size, DECODER_VERSION, *(photos.levels or ()))))
         self._folder = cache.cache_folder("features") / f"{key}-{precision}-{decoding}"
         # File times are coarser than the clock.
         self._opened = time.time() - 2
@@ -63,11 +69,9 @@ class PhotoCache:
             except FileNotFoundError:
                 missing.append(entry)
         # On a CPU larger batches gain nothing, and one shape keeps each photo's rounding the same.
-        size, threads = 64 if self._device.type == "cuda" else 4, torch.get_num_threads()
+        size = 64 if self._device.type == "cuda" else 4
 
         def add(batch: tuple[Entry, ...]) -> tuple[Entry, ...]:
-            # A batch for each core is faster than all cores on each batch.
-            torch.set_num_threads(1)
             pixels = [self._photos.decode(entry, self._size).pixels for entry in batch]
             padded = np.stack(pixels + pixels[:1] * (size - len(batch)))
             with torch.no_grad():
@@ -78,9 +82,5 @@ class PhotoCache:
                     draft.write_bytes(safetensors.torch.save(own))
             return batch
 
-        try:
-            batches = list(itertools.batched(missing, size, strict=False))
-            done = itertools.chain.from_iterable(in_order(add, batches, threads=threads))
-            list(progress(done, title, len(missing)))
-        finally:
-            torch.set_num_threads(threads)
+        done = on_each_core(add, list(itertools.batched(missing, size, strict=False)))
+        list(progress(itertools.chain.from_iterable(done), title, len(missing)))

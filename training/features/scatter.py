@@ -1,6 +1,7 @@
 """Class means and within-class scatter, gathered in one pass, and the linear probe made of them."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -8,17 +9,18 @@ from torch.nn import functional
 
 
 class Scatter:
-    def __init__(self, classes: int, width: int) -> None:
-        self._counts = torch.zeros(classes, 1, dtype=torch.float64)
-        self._sums = torch.zeros(classes, width, dtype=torch.float64)
-        self._moment = torch.zeros(width, width, dtype=torch.float64)
+    def __init__(self, classes: int) -> None:
+        # The sums and the moment take their width from the first values.
+        self._counts = self._sums = torch.zeros(classes, 1, dtype=torch.float64)
+        self._moment = torch.zeros((), dtype=torch.float64)
 
-    def add(self, values: Tensor, classes: Tensor) -> None:
+    def add(self, values: Tensor, classes: Tensor) -> Self:
         """values [N, C] of classes [N]."""
-        values = values.double()
-        self._counts.index_add_(0, classes, values.new_ones(len(values), 1))
-        self._sums.index_add_(0, classes, values)
-        self._moment += values.T @ values
+        values, count = values.double(), len(self._counts)
+        self._counts = self._counts + classes.bincount(minlength=count)[:, None]
+        self._sums = self._sums.expand(count, values.shape[1]).index_add(0, classes, values)
+        self._moment = self._moment + values.T @ values
+        return self
 
     @property
     def means(self) -> Tensor:
@@ -34,6 +36,12 @@ class Scatter:
         return (self._moment - self._sums.T @ (self._sums / self._counts.clamp(min=1))) / self.count
 
 
+def mean_by(values: Tensor, groups: Tensor) -> Tensor:
+    """[N, C] to the mean [G, C] of each group."""
+    sums = values.new_zeros(int(groups.max()) + 1, values.shape[1]).index_add(0, groups, values)
+    return sums / groups.bincount().clamp(min=1)[:, None]
+
+
 def whitening(covariance: Tensor, shrinkage: float) -> Tensor:
     """W [C, C] such that x W has unit covariance, after shrinking that toward a sphere."""
     spread, axes = torch.linalg.eigh(covariance.double())
@@ -43,7 +51,7 @@ def whitening(covariance: Tensor, shrinkage: float) -> Tensor:
 
 @dataclass(frozen=True)
 class Probe:
-    """Linear discriminant analysis on whole-image summaries: the black box, and the teacher."""
+    """Linear discriminant analysis on photos' summaries: the black box, and the teacher."""
 
     centre: Tensor  # [S]
     whiten: Tensor  # [S, S]
@@ -58,12 +66,6 @@ class Probe:
         centre = means.mean(0)
         return cls(centre, whiten, functional.normalize((means - centre) @ whiten))
 
-    @classmethod
-    def on(cls, summaries: Tensor, classes: Tensor, class_count: int) -> Probe:
-        scatter = Scatter(class_count, summaries.shape[1])
-        scatter.add(summaries, classes)
-        return cls.fit(scatter)
-
     def cosines(self, summaries: Tensor) -> Tensor:
         """[N, S] to [N, K]."""
         return functional.normalize((summaries - self.centre) @ self.whiten) @ self.directions.T
@@ -75,5 +77,6 @@ def held_out_cosines(summaries: Tensor, classes: Tensor, folds: Tensor) -> Tenso
     cosines = summaries.new_zeros(len(summaries), count)
     for fold in folds.unique():
         if not (out := folds == fold).all():
-            cosines[out] = Probe.on(summaries[~out], classes[~out], count).cosines(summaries[out])
+            probe = Probe.fit(Scatter(count).add(summaries[~out], classes[~out]))
+            cosines[out] = probe.cosines(summaries[out])
     return cosines

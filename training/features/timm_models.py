@@ -22,6 +22,7 @@ def create_model(
     try:
         if stored and not pretrained:
             options: dict[str, Any] = {"pretrained_cfg": stored.input, **stored.arguments}
+            options |= {"img_size": size} if "img_size" in options else {}
             return timm.create_model(stored.name, **options), stored
         options = timm.models.resolve_model_input_args(name)
         plain, config = options.pop("model_name"), options.pop("pretrained_cfg")

@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from protolens.runtime.parallel import in_order
+from protolens.runtime.parallel import progress
 from protolens.runtime.storage import whole_file
 from protolens.schemas.recipe import RegionSettings
 from protolens.schemas.run import Entry
@@ -21,7 +21,7 @@ from protolens.training.features.relevance import class_relevance
 from protolens.training.features.scatter import held_out_cosines
 from protolens.training.features.store import RegionStore, WholePhotoStore
 from protolens.training.loop.concatenation import concatenate
-from protolens.training.loop.device import from_first_rank, sum_over_ranks, world_size
+from protolens.training.loop.device import from_first_rank, on_each_core, sum_over_ranks, world_size
 
 # Shares of a photo's side. The last holds under half its area, the most that a bundle may show.
 SIDES = (0.35, 0.5, 0.7)
@@ -65,8 +65,8 @@ class Trials:
 
     def _try_all(self) -> Chooser:
         """First what to look at, and then at which size, for the least area within tolerance."""
-        box = self.settings.box
-        sides = SIDES if box in (None, 1) else (min(box or 1, SIDES[-1]),)
+        box = self.settings.box or 1
+        sides = SIDES if self.settings.may_widen else (min(box, SIDES[-1]),)
         count = min(max(len(self.entries) // 6, _LEAST_TRIED), _MOST_TRIED)
         trial = _Trial(self, _sample(self.entries, count))
         tried = [(each, trial.cosines(each)) for each in self._taught(sides[0])]
@@ -89,7 +89,8 @@ class Trials:
             canvas = torch.tensor(self.whole.photos.decode(entry, windows.canvas).pixels[None])
             return self.glance(windows.whole(canvas.to(device))).cpu().bfloat16()
 
-        cells = concatenate(in_order(glance_at, sample, "Glancing", threads=1), len(sample))
+        glances = progress(on_each_core(glance_at, sample), "Glancing", len(sample))
+        cells = concatenate(glances, len(sample))
         relevance = class_relevance(self.whole, sample)
         saliency = concatenate((each.saliency for each in self.whole.stream(sample)), len(sample))
         choosers[0].fit(cells, relevance * saliency.cpu())

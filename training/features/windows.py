@@ -79,4 +79,4 @@ def resampling(source: int, target: int) -> Tensor:
 def resample(images: Tensor, matrix: Tensor) -> Tensor:
     """[N, S, S, 3] to [N, T, T, 3], for a matrix [T, S]."""
     rows = (matrix @ images.flatten(2)).unflatten(2, (-1, 3))
-    return (rows.transpose(2, 3) @ matrix.T).transpose(2, 3)
+    return (rows.transpose(2, 3).contiguous() @ matrix.T).transpose(2, 3)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, distributed
 
 from protolens.runtime.host import has_bfloat16, usable_cpus
+from protolens.runtime.parallel import in_order
 from protolens.schemas.errors import UserError
 
 _asked: ContextVar[str | None] = ContextVar("device", default=None)
@@ -103,6 +104,22 @@ def process_group() -> Iterator[None]:
         yield
     finally:
         distributed.destroy_process_group()
+
+
+def on_each_core[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
+    """`map` with an item for each of torch's threads, which is faster than all on each item."""
+    threads = torch.get_num_threads()
+
+    def alone(item: Item) -> Result:
+        torch.set_num_threads(1)
+        return work(item)
+
+    try:
+        yield from in_order(alone, items, threads=threads)
+    finally:
+        torch.set_num_threads(threads)
 
 
 def rank() -> int:

@@ -21,36 +21,26 @@ from protolens.training.loop.batches import Batches, epoch_size
 from protolens.training.loop.device import fast_dtype, mixed_precision, rank, world_size
 from protolens.training.models.network import Network
 
-_JITTERED_CELLS = 256
-
 
 class Objective(nn.Module):
     """A network's loss terms as a module, which is what DistributedDataParallel wraps."""
 
-    def __init__(
-        self, network: Network, invariance: float = 0, views: Tensor | None = None
-    ) -> None:
-        """`views` [2, J, C] holds the same cells without and with noise in the photo."""
+    def __init__(self, network: Network) -> None:
         super().__init__()
-        self.network, self._invariance, self._views = network, invariance, views
+        self.network = network
 
     def forward(self, inputs: Tensor, targets: Tensor, done: float) -> dict[str, Tensor]:
-        backbone, head = self.network.backbone, self.network.head
+        backbone = self.network.backbone
         if inputs.dtype == torch.uint8:
             inputs = average_window(backbone(inputs)[0], backbone.grid)
-        terms = head.losses(inputs, targets, done)
-        if self._views is not None:
-            some = self._views[:, torch.randint(self._views.shape[1], (_JITTERED_CELLS,))]
-            clean, noisy = head.addon(some.to(inputs.device)).float()
-            terms["invariance"] = self._invariance * (clean - noisy).square().sum(1).mean()
-        return terms
+        return self.network.head.losses(inputs, targets, done)
 
 
 @dataclass(frozen=True)
 class Fitter:
     recipe: Recipe
     # Checkpoints and curves go here. With the same folder, a stage resumes after its last epoch.
-    folder: Path
+    folder: Path | None
 
     def fit(self, title: str, stage: Stage, objective: Objective, batches: Batches) -> None:
         network = objective.network
@@ -66,8 +56,8 @@ class Fitter:
         network.backbone.train(tunes_backbone)
         saved = {"optimiser": optimiser, "schedule": schedule, "scaler": scaler}
         saved["weights"] = network if tunes_backbone else network.head
-        checkpoint = self.folder / f"{title}.pt"
-        first = _restore(checkpoint, saved, device)
+        checkpoint = self.folder and self.folder / f"{title}.pt"
+        first = _restore(checkpoint, saved, device) if checkpoint else 0
         module = (
             objective
             if world_size() == 1
@@ -99,8 +89,9 @@ class Fitter:
                 sums[name] += term.detach() / steps
             if step == steps - 1 and rank() == 0:
                 self._end_epoch(title, epoch, sums)
-                state = {name: part.state_dict() for name, part in saved.items()}  # type: ignore[attr-defined]
-                _save(checkpoint, {"epochs": epoch + 1, **state})
+                if checkpoint:
+                    state = {name: part.state_dict() for name, part in saved.items()}  # type: ignore[attr-defined]
+                    _save(checkpoint, {"epochs": epoch + 1, **state})
         network.requires_grad_(False).eval()
         self.seed(f"after {title}")
 
@@ -113,6 +104,8 @@ class Fitter:
             raise UserError(
                 f"The loss is not finite in {title}. Lower the recipe's learning rates."
             )
+        if self.folder is None:
+            return
         with writing_to(self.folder), SummaryWriter(self.folder / "curves") as curves:
             for name, mean in means.items():
                 curves.add_scalar(f"{title}/{name}", mean, epoch + 1)
@@ -121,9 +114,8 @@ class Fitter:
 def _trainable(network: Network, stage: Stage) -> list[dict[str, object]]:
     """Unfreeze the parts that have a rate. Only the backbone and the add-on decay."""
     head, last_block = network.head, network.backbone.last_block() if stage.last_block_rate else []
-    earlier = [
-        each for each in network.backbone.parameters() if id(each) not in set(map(id, last_block))
-    ]
+    later = set(map(id, last_block))
+    earlier = [each for each in network.backbone.parameters() if id(each) not in later]
     parts = [
         (earlier, stage.backbone_rate, stage.weight_decay),
         (last_block, stage.last_block_rate, stage.weight_decay),

@@ -11,33 +11,38 @@ from protolens.schemas.recipe import Recipe
 
 
 class Whitened(nn.Module):
-    """Starts from features in which differences within a class, and noise, count for little."""
-
-    centre: Tensor
-    whiten: Tensor
+    """Starts from features in which differences within a class count for little."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.register_buffer("centre", torch.zeros(channels))
-        self.register_buffer("whiten", torch.eye(channels))
+        self.centre, self.whiten = nn.Buffer(torch.zeros(channels)), nn.Buffer(torch.eye(channels))
 
     def whitened(self, cells: Tensor) -> Tensor:
         return (cells - self.centre.to(cells.dtype)) @ self.whiten
 
 
+class Linear(Whitened):
+    """One linear map, to unit length, so that a similarity can only weigh what both patches show."""
+
+    def __init__(self, channels: int, dimensions: int) -> None:
+        super().__init__(channels)
+        self.linear = nn.Linear(channels, dimensions, bias=False)
+
+    def forward(self, cells: Tensor) -> Tensor:
+        # Whitening the weights instead of the cells costs nothing once exported.
+        return unit((cells - self.centre.to(cells.dtype)) @ (self.whiten @ self.linear.weight.T))
+
+
 class Residual(Whitened):
-    """A linear map with a small non-linear correction, to unit length."""
+    """Format 1's TesNet: a linear map with a small non-linear correction."""
 
     def __init__(self, channels: int, dimensions: int) -> None:
         super().__init__(channels)
         self.linear = nn.Linear(channels, dimensions)
         self.hidden = nn.Linear(channels, 2 * dimensions)
         self.correction = nn.Linear(2 * dimensions, dimensions, bias=False)
-        nn.init.zeros_(self.linear.bias)
-        nn.init.zeros_(self.correction.weight)
 
     def forward(self, cells: Tensor) -> Tensor:
-        # Whitening the weights instead of the cells costs nothing once exported.
         centred = cells - self.centre.to(cells.dtype)
         linear, hidden = (
             functional.linear(centred, layer.weight @ self.whiten, layer.bias)
@@ -47,34 +52,21 @@ class Residual(Whitened):
 
 
 class Vocabulary(Whitened):
-    """A cell as a mixture of words, one for each cluster of a class and one for "nothing telling".
+    """Format 1's tree: a cell as a mixture of class codes, with a little of its appearance."""
 
-    Words that are close in the tree have close codes, so one real patch can stand for a branch.
-    A plain linear part keeps, among such patches, those that look alike the closest.
-    """
-
-    word_classes: Tensor
-    # A whitened cell has about this length, and unit-length words then give useful logits.
-    LENGTH = 20.0
-    APPEARANCE = 0.3
+    _LENGTH, _APPEARANCE = 20.0, 0.3
 
     def __init__(self, channels: int, dimensions: int, words: int) -> None:
         super().__init__(channels)
         self.words = nn.Linear(channels, words + 1)
         self.codes = nn.Parameter(torch.zeros(words + 1, dimensions))
         self.appearance = nn.Linear(channels, dimensions, bias=False)
-        self.appearance.weight.data *= 0.03
-        self.register_buffer("word_classes", torch.zeros(words, dtype=torch.long))
+        self.word_classes = nn.Buffer(torch.zeros(words, dtype=torch.long))
 
     def forward(self, cells: Tensor) -> Tensor:
-        return self.with_logits(cells)[0]
-
-    def with_logits(self, cells: Tensor) -> tuple[Tensor, Tensor]:
-        """The latent [..., D] and the words' logits [..., W + 1]."""
         whitened = self.whitened(cells)
-        logits = self.words(unit(whitened) * self.LENGTH)
-        meaning = unit(logits.softmax(-1) @ self.codes)
-        return unit(meaning + self.APPEARANCE * unit(self.appearance(whitened))), logits
+        meaning = unit(self.words(unit(whitened) * self._LENGTH).softmax(-1) @ self.codes)
+        return unit(meaning + self._APPEARANCE * unit(self.appearance(whitened)))
 
 
 def unit(vectors: Tensor) -> Tensor:
@@ -85,6 +77,8 @@ def unit(vectors: Tensor) -> Tensor:
 def create_addon(recipe: Recipe, channels: int, words: int) -> nn.Module:
     """The papers' 1 x 1 convolutions are linear layers on a cell."""
     width = recipe.latent_width(channels)
+    if recipe.addon == "linear":
+        return Linear(channels, width)
     if recipe.addon == "residual":
         return Residual(channels, width)
     if recipe.addon == "vocabulary":

@@ -32,24 +32,33 @@ class Head(nn.Module, ABC):
         # While anchored, a prototype is the add-on's output for its patch, whatever that learns.
         self.anchored = False
 
-    def prototypes(self) -> Tensor:
-        return self.addon(self.sources) if self.anchored else self.vectors
-
     @torch.no_grad()
     def settle(self) -> None:
         """Make each prototype its source patch, as the add-on now sees it."""
         self.vectors.copy_(self.addon(self.sources))
         self.anchored = False
 
+    def embed(self, cells: Tensor) -> tuple[Tensor, Tensor]:
+        """Latent cells [N, U, D] and prototypes [P, D], in one call of the add-on."""
+        if not self.anchored:
+            return self.addon(cells), self.vectors
+        both = self.addon(torch.cat([cells.flatten(0, 1), self.sources.to(cells.dtype)]))
+        latent, prototypes = both.split([cells.shape[:2].numel(), len(self.sources)])
+        return latent.unflatten(0, cells.shape[:2]), prototypes
+
     def match(self, cells: Tensor) -> Matches:
         """For window-averaged cells [N, U, C]."""
-        latent, prototypes = self.addon(cells), self.prototypes()
+        latent, prototypes = self.embed(cells)
         maps = similarity_maps(self.similarity, latent, prototypes)
         return Matches(latent, maps, *best_matches(self.similarity, latent, prototypes, maps))
 
     @abstractmethod
     def decide(self, similarities: Tensor) -> dict[str, Tensor]:
         """The exported decision: `label` [N], and the outputs that explain it."""
+
+    @abstractmethod
+    def sureness(self, similarities: Tensor) -> Tensor:
+        """[N]: low where the decision is a close call."""
 
     @abstractmethod
     def class_scores(self, similarities: Tensor) -> Tensor:

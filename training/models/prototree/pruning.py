@@ -3,9 +3,10 @@
 import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from protolens.schemas.errors import UserError
+from protolens.training.models.projection import Patch
 from protolens.training.models.prototree import shape
 from protolens.training.models.prototree.head import TreeHead
 from protolens.training.models.prototree.shape import Branch, Fork
@@ -42,7 +43,7 @@ def busiest_leaves(leaves: list[int], counts: Tensor, spare: int) -> set[int]:
 def prune(head: TreeHead) -> list[int]:
     """Shrink `head` in place. Returns the former index of each leaf that is left."""
     counts = head.counts.clone()
-    root = shape.keeping(shape.from_children(head.child_ids.tolist()), decisive_leaves(counts))
+    root = shape.keeping(head.root(), decisive_leaves(counts))
     if root is not None and head.settings.spare_leaves is not None:
         root = merged(root, counts)
         spare = math.ceil(head.settings.spare_leaves * counts.shape[1])
@@ -52,10 +53,11 @@ def prune(head: TreeHead) -> list[int]:
             "The tree did not learn to tell any two classes apart, so pruning would leave nothing. "
             "Train for more epochs, or check the labels."
         )
-    nodes, leaves = [fork.node for fork in shape.forks(root)], shape.leaves(root)
-    head.vectors = nn.Parameter(head.vectors[nodes])
-    head.thresholds = nn.Parameter(head.thresholds[nodes])
-    head.sources, head.counts = head.sources[nodes], counts[leaves]
-    head.child_ids = shape.to_children(root).to(counts.device)
-    head.turns = shape.turns(head.child_ids)
-    return leaves
+    head.rearrange(root, counts, head.asked())
+    return shape.leaves(root)
+
+
+def without_repeats(head: TreeHead, patches: list[Patch]) -> list[Patch]:
+    """Where projection has given a question the same patch twice, it keeps one."""
+    asked = [list({patches[at]: at for at in columns}.values()) for columns in head.asked()]
+    return [patches[column] for column in head.rearrange(head.root(), head.counts, asked)]

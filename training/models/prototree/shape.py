@@ -51,6 +51,12 @@ def keeping(branch: Branch, kept: Collection[int]) -> Branch | None:
     return Fork(branch.node, present, absent)
 
 
+def replacing(branch: Branch, leaf: int, subtree: Branch) -> Branch:
+    if isinstance(branch, int):
+        return subtree if branch == leaf else branch
+    return Fork(branch.node, *(replacing(child, leaf, subtree) for child in branch[1:]))
+
+
 def to_children(root: Branch) -> Tensor:
     """[nodes, 2] ids of the present and absent child. Ids count `forks`, and then `leaves`."""
     order = list(forks(root))

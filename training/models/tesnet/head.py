@@ -17,8 +17,6 @@ from protolens.training.models.tesnet import losses
 _PAPER_CLASSES = 200
 # The subspace term is estimated from this many classes a step, as its cost grows with their square.
 _SUBSPACE_CLASSES = 32
-# Beyond this many classes, locality yields to telling them apart, with which it competes.
-_FEW_CLASSES = 10
 
 
 class TesNetHead(Head):
@@ -48,8 +46,12 @@ class TesNetHead(Head):
         scores = self.class_scores(similarities)
         return {"label": scores.argmax(1), "scores": scores}
 
+    def sureness(self, similarities: Tensor) -> Tensor:
+        best = self.class_scores(similarities).topk(2).values
+        return best[:, 0] - best[:, 1]
+
     def losses(self, cells: Tensor, targets: Tensor, done: float) -> dict[str, Tensor]:
-        latent, prototypes = self.addon(cells), self.prototypes()
+        latent, prototypes = self.embed(cells)
         similarities = cosines = max_over_cells(
             similarity_maps(self.similarity, latent, prototypes)
         )
@@ -60,12 +62,10 @@ class TesNetHead(Head):
         bases = unit(prototypes).unflatten(0, (count, -1))
         some = bases[torch.randperm(count)[:_SUBSPACE_CLASSES]]
         pairs = _PAPER_CLASSES * (_PAPER_CLASSES - 1) / (len(some) * (len(some) - 1))
-        spare = min(1, _FEW_CLASSES / count) ** 0.5
         return {
             **self.last_layer_losses(similarities, targets),
             "compactness": settings.compactness * losses.compactness(cosines, classes),
             "separation": settings.separation * losses.separation(cosines, classes),
-            "locality": settings.locality * spare * losses.locality(latent, bases[classes]),
             "orthonormality": settings.orthonormality
             * _PAPER_CLASSES
             / count

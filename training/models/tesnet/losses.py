@@ -16,15 +16,6 @@ def separation(cosines: Tensor, classes: Tensor) -> Tensor:
     return cosines.amax(2).scatter(1, classes[:, None], -1.0).amax(1).mean()
 
 
-def locality(latent: Tensor, bases: Tensor) -> Tensor:
-    """-mean lead of a concept's best cell over its average one, so that it means one part.
-
-    latent [N, U, D], and the bases [N, M, D] of each image's own class.
-    """
-    maps = (latent @ bases.mT).float()
-    return (maps.mean(1) - maps.amax(1)).mean()
-
-
 def orthonormality(bases: Tensor) -> Tensor:
     """Sum over classes of |B B^T - I|, entry by entry. bases [K, M, D]."""
     return (bases @ bases.mT - torch.eye(bases.shape[1], device=bases.device)).abs().sum()

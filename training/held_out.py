@@ -1,0 +1,88 @@
+"""The last step: decide which photos get the wide look, and measure the result on unseen photos."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from protolens.runtime.calibration import HeldOut, calibrate
+from protolens.runtime.intervals import accuracy_interval
+from protolens.schemas.reasoning import Reasoning
+from protolens.schemas.run import HeldOutFigures
+from protolens.training.features.backbone import summarise
+from protolens.training.features.scatter import Probe, Scatter
+from protolens.training.features.store import WholePhotoStore
+from protolens.training.features.trials import fewest_to_widen
+from protolens.training.loop.concatenation import concatenate
+from protolens.training.loop.lesson import Lesson
+from protolens.training.loop.validation import outputs_of
+from protolens.training.models.network import NEVER, Network
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A trained network, and the photos that it was and was not trained on."""
+
+    lesson: Lesson
+    network: Network
+    model: Reasoning
+    probe_right: Tensor  # [N], on the held-out photos
+
+    def outputs(self, widen_below: float) -> dict[str, Tensor]:
+        self.network.widen_below.fill_(widen_below)
+        return outputs_of(self.network, self.lesson.store, self.lesson.held_out)
+
+    def right(self, outputs: dict[str, Tensor]) -> Tensor:
+        return outputs["label"].cpu() == self.lesson.classes_of(self.lesson.held_out)
+
+
+def probe_right(lesson: Lesson, whole: WholePhotoStore) -> Tensor:
+    """[N]: whether a black-box probe on whole photos has each held-out photo right."""
+    scatter, classes = Scatter(len(lesson.labels)), lesson.classes_of(lesson.training)
+    for features, own in zip(whole.stream(lesson.training, 64), classes.split(64), strict=True):
+        scatter.add(summarise(features), own)
+    summaries = concatenate(map(summarise, whole.stream(lesson.held_out)), len(lesson.held_out))
+    return Probe.fit(scatter).cosines(summaries).argmax(1) == lesson.classes_of(lesson.held_out)
+
+
+def widening_threshold(folds: Sequence[Fold]) -> float:
+    """The least `widen_below` that keeps the accuracy within the recipe's tolerance of the probe."""
+    settings = folds[0].lesson.recipe.regions
+    if settings is None or not settings.may_widen:
+        return NEVER
+    columns = []
+    for fold in folds:
+        narrow, wide = fold.outputs(NEVER), fold.outputs(-NEVER)
+        sureness = fold.network.head.sureness(narrow["similarities"]).cpu()
+        columns.append((sureness, fold.right(narrow), fold.right(wide), fold.probe_right))
+    sureness, right, right_if_wide, probe = map(torch.cat, zip(*columns, strict=True))
+    target = probe.double().mean() - settings.tolerance
+    count = fewest_to_widen(sureness, right, right_if_wide, target)
+    if count in (0, len(sureness)):
+        return -NEVER if count else NEVER
+    return float(sureness.sort().values[count - 1 : count + 1].mean())
+
+
+def held_out_figures(folds: Sequence[Fold], widen_below: float) -> HeldOutFigures:
+    answers = [fold.outputs(widen_below) for fold in folds]
+    right = torch.cat([fold.right(each) for fold, each in zip(folds, answers, strict=True)])
+    groups = [entry.group for fold in folds for entry in fold.lesson.held_out]
+    held_out = (
+        HeldOut(
+            fold.model,
+            {name: values.cpu().numpy() for name, values in outputs.items()},
+            fold.lesson.classes_of(fold.lesson.held_out).numpy(),
+        )
+        for fold, outputs in zip(folds, answers, strict=True)
+    )
+    return HeldOutFigures(
+        count=len(right),
+        accuracy=float(right.double().mean()),
+        interval=accuracy_interval(right.numpy(), groups),
+        probe_accuracy=float(torch.cat([fold.probe_right for fold in folds]).double().mean()),
+        widened=sum(int(each["widened"].sum()) for each in answers if "widened" in each)
+        / len(right),
+        folds=len(folds),
+        calibration=calibrate(*held_out),
+    )

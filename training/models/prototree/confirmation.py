@@ -1,0 +1,58 @@
+"""A last question for each leaf that only elimination reaches: does it look like this class?
+
+A no leads to the class that is most often mistaken for it there, so the question really decides.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from protolens.training.loop.device import sum_over_ranks
+from protolens.training.loop.lesson import Lesson
+from protolens.training.models.initialisation import cluster_centres
+from protolens.training.models.projection import Patch, project
+from protolens.training.models.prototree import shape
+from protolens.training.models.prototree.head import TreeHead
+from protolens.training.models.prototree.pruning import without_repeats
+from protolens.training.models.prototree.shape import Fork
+
+_PATCHES = 2
+# The count of the leaf that a no leads to, as a share of that of the leaf beside it.
+_FALLBACK_COUNT = 0.4
+
+
+@torch.no_grad()
+def confirm_leaves(head: TreeHead, patches: list[Patch], lesson: Lesson) -> list[Patch]:
+    """Afterwards each former leaf has a yes on its path to a question with a patch of its class."""
+    asked, statistics, classes = head.asked(), lesson.statistics, head.leaf_classes().tolist()
+    owners = lesson.classes_of([patch.entry for patch in patches]).to(head.turns.device)
+    holds = functional.one_hot(owners, len(lesson.labels))[head.questions].amax(1).float()
+    confirmed = (head.turns.clamp(min=0) @ holds)[range(len(classes)), classes] > 0
+    if confirmed.all():
+        return patches
+    rivals = _arrivals(head, lesson).scatter(1, head.leaf_classes()[:, None], -1).argmax(1)
+    root, counts, vectors = head.root(), [*head.counts], [head.vectors]
+    size = min(_PATCHES, head.settings.patches_per_question)
+    for leaf in (~confirmed).nonzero()[:, 0].tolist():
+        root = shape.replacing(root, leaf, Fork(len(asked), leaf, len(counts)))
+        first = sum(map(len, vectors))
+        asked.append(list(range(first, first + size)))
+        rival = functional.one_hot(rivals[leaf], len(lesson.labels))
+        counts.append(rival * _FALLBACK_COUNT * counts[leaf].max())
+        own = statistics.outlines[statistics.classes == classes[leaf]].to(head.turns.device)
+        vectors.append(cluster_centres(head.addon(own.flatten(0, 1)), size))
+
+    head.add_columns(torch.cat(vectors[1:]))
+    columns = head.rearrange(root, torch.stack(counts), asked)
+    fresh = project(head, lesson, torch.tensor(columns, device=owners.device) >= len(patches))
+    head.settle()
+    return without_repeats(head, [fresh.get(at) or patches[old] for at, old in enumerate(columns)])
+
+
+def _arrivals(head: TreeHead, lesson: Lesson) -> Tensor:
+    """[leaves, K]: how much of each class the soft tree sends to each leaf in an epoch."""
+    total = torch.zeros_like(head.counts)
+    for indices in lesson.batches.epoch():
+        cells, targets = (part.to(total.device) for part in lesson.batches.batch(indices))
+        total += head.log_reach(head.match(cells).similarities).exp().T @ targets
+    return sum_over_ranks(total)
