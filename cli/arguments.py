@@ -52,4 +52,8 @@ def add_recipe(parser: ArgumentParser) -> None:
     parser.add_argument("--recipe", default="fast", help="fast (default), paper, or a TOML file")
     parser.add_argument("--backbone", metavar="TIMM_NAME", help="default: DINOv2-S with registers")
     parser.add_argument("--seed", type=int, help="default: 0")
+    help_ = (
+        "the largest side of a region, such as 0.5 of the photo's; default: chosen on validation"
+    )
+    parser.add_argument("--box", type=float, metavar="FRACTION", help=help_)
     parser.add_argument("--height", type=int, help="of the paper's full tree; default: 9")

@@ -41,6 +41,22 @@ def print_stages(record: RunRecord) -> None:
     probe = ("black-box probe", percent(record.probe_accuracy), "", "", "")
     print_table(("stage", "accuracy", "prototypes", "fidelity", "path length"), [*rows, probe])
     print(printable(f"Never predicted: {', '.join(record.never_predicted) or 'none'}"))
+    if (figures := record.held_out) is None:
+        return
+    from protolens.runtime.intervals import describe_accuracy
+
+    how = (
+        f"Cross-validated in {figures.folds} folds" if figures.folds > 1 else "Validation accuracy"
+    )
+    print(f"{how}: {describe_accuracy(figures.accuracy, figures.count, figures.interval)}.")
+    if regions := record.regions:
+        cost = 100 * (figures.probe_accuracy - figures.accuracy)
+        print(
+            f"It looks at {regions.count} regions, each {regions.side:.0%} as wide and as high as "
+            f"the photo, and at the whole of {figures.widened:.0%} of the photos. That "
+            f"{'costs' if cost >= 0 else 'gains'} {abs(cost):.1f} points against the black-box "
+            f"probe on whole photos ({percent(figures.probe_accuracy)})."
+        )
 
 
 def print_measurements(measurements: list[Measurement]) -> None:
@@ -49,9 +65,15 @@ def print_measurements(measurements: list[Measurement]) -> None:
     rows = []
     for each in measurements:
         kept = each.agreement
-        shares = (kept.labels, kept.confident_labels, kept.boxes) if kept else (None,) * 3
-        rows.append((each.precision, *map(percent, shares), "yes" if each.passed else "no"))
+        shares = (
+            (kept.labels, kept.confident_labels, kept.boxes, kept.cut_outs) if kept else (None,) * 4
+        )
+        if each.engine != "torch":
+            rows.append((each.precision, *map(percent, shares), "yes" if each.passed else "no"))
         if each.accuracy is not None:
             accuracy = describe_accuracy(each.accuracy, each.count, each.interval)
             print(f"Accuracy in {each.precision}: {accuracy}, measured on: {each.split}.")
-    print_table(("precision", "labels kept", "confident kept", "boxes kept", "usable"), rows)
+    print_table(
+        ("precision", "labels kept", "confident kept", "boxes kept", "cut-outs kept", "usable"),
+        rows,
+    )

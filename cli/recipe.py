@@ -13,6 +13,6 @@ def run(args: Namespace) -> None:
     from protolens.training.recipes import load_recipe, to_toml
 
     recipe = load_recipe(
-        args.recipe, args.model, args.height, backbone=args.backbone, seed=args.seed
+        args.recipe, args.model, args.height, args.box, backbone=args.backbone, seed=args.seed
     )
     print(to_toml(recipe), end="")

@@ -11,6 +11,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_data(parser)
     arguments.add_group(parser)
     arguments.add_recipe(parser)
+    parser.add_argument(
+        "--device", metavar="NAME", help="cpu, cuda or cuda:N; default: a GPU if any"
+    )
     arguments.add_out(parser, "RUN")
 
 

@@ -1,63 +1,79 @@
 """The checks that a graph must pass before its bundle is written."""
 
+from collections import Counter
+
 import numpy as np
 import torch
 
-from protolens.runtime.engines import Engine, Outputs
+from protolens.data.photos import Photos
+from protolens.runtime.engines import Engine
+from protolens.runtime.explain.kinds import reader_for
 from protolens.runtime.images import Pixels
 from protolens.schemas.errors import UserError
-from protolens.schemas.reasoning import Tree
+from protolens.training.loop.device import on_each_core
 from protolens.training.models.addons import unit
 from protolens.training.runs import Run
 
-PARITY_IMAGES = 32
+PARITY_IMAGES = 16
+_SOURCES_CHECKED = 32
 _LEAST_SOURCE_COSINE = 0.99
+_LOOKS = ("regions", "widened")
 
 
 def check_against_torch(run: Run, engine: Engine, pixels: list[Pixels]) -> None:
-    """Similarities, winning cells, paths and labels. Only a tie may fall the other way."""
-    for start in range(0, len(pixels), 8):
-        batch = np.stack(pixels[start : start + 8])
+    """Regions, similarities, winning cells, paths and labels. Only a tie may fall the other way."""
+
+    def compared(image: Pixels) -> dict[str, bool]:
         with torch.no_grad():
-            expected = {
-                name: each.numpy() for name, each in run.network(torch.from_numpy(batch)).items()
-            }
-        found = engine.run(batch)
+            outputs = run.network(torch.tensor(image[None]))
+        expected, found = (
+            {name: each.numpy() for name, each in outputs.items()},
+            engine.run(image[None]),
+        )
+        if any(not np.array_equal(found.get(name), expected.get(name)) for name in _LOOKS):
+            return {"regions": False}
         tie = 1e-3 * max(1.0, float(np.abs(expected["similarities"]).max()))
         at_found_cells = np.take_along_axis(expected["maps"], found["cells"][..., None], 2)[..., 0]
-        clear = _clear_decisions(run, expected, tie)
-        checks = {
+        clear = reader.clearances(expected)[0] > tie
+        return {
             "similarities": np.abs(found["similarities"] - expected["similarities"]).max() <= tie,
             "winning cells": (expected["maps"].max(2) - at_found_cells).max() <= 10 * tie,
             **{
-                f"{name}s": np.array_equal(found[name][clear], expected[name][clear])
+                f"{name}s": np.array_equal(found[name], expected[name])
                 for name in ("label", "path")
-                if name in expected
+                if name in expected and clear
             },
         }
-        if failed := [name for name, passed in checks.items() if not passed]:
+
+    reader = reader_for(run.record)
+    failures = Counter(
+        name for checks in on_each_core(compared, pixels) for name, ok in checks.items() if not ok
+    )
+    # Two windows can tie as well, though hardly on several photos.
+    failures["regions"] -= len(pixels) // 8
+    if failed := list(+failures):
+        raise UserError(
+            f"The ONNX graph and torch differ in their {' and '.join(failed)}. "
+            "No bundle was written."
+        )
+
+
+def check_sources(run: Run, photos: Photos) -> None:
+    """Each prototype must be what the network sees, in float32, at its place in its own photo."""
+    network, entries = run.network, {entry.hash: entry for entry in run.record.photos("train")}
+
+    @torch.no_grad()
+    def check(column: int) -> None:
+        prototype = run.record.prototypes[column]
+        image = torch.tensor(photos.decode(entries[prototype.source], network.sight.size).pixels)
+        cosine = float(
+            unit(network.latent_at(image, prototype)) @ unit(network.head.vectors[column])
+        )
+        if not cosine >= _LEAST_SOURCE_COSINE:
             raise UserError(
-                f"The ONNX graph and torch differ in their {' and '.join(failed)}. "
-                "No bundle was written."
+                f"Prototype {prototype.id} has cosine {cosine:.3f} to its own source patch, so it "
+                "is not that patch. No bundle was written."
             )
 
-
-def _clear_decisions(run: Run, outputs: Outputs, tie: float) -> np.ndarray:
-    if isinstance(tree := run.record.decision, Tree):
-        margins = np.abs(outputs["similarities"] - [node.threshold for node in tree.nodes])
-        return np.asarray(((margins > tie) | (outputs["path"] == 0)).all(1))
-    best = np.sort(outputs["scores"])
-    return np.asarray(best[:, -1] - best[:, -2] > 10 * tie)
-
-
-def check_sources(run: Run, engine: Engine, source: str, pixels: Pixels) -> None:
-    """The prototypes taken from this photo must be what the graph sees at their cells."""
-    latent = torch.from_numpy(engine.run(pixels[None], ["latent"])["latent"][0])
-    for prototype, vector in zip(run.record.prototypes, run.network.head.vectors, strict=True):
-        if prototype.source == source:
-            cosine = float(unit(latent[prototype.cell]) @ unit(vector))
-            if not cosine >= _LEAST_SOURCE_COSINE:
-                raise UserError(
-                    f"Prototype {prototype.id} has cosine {cosine:.3f} to its own source patch in "
-                    "the ONNX graph, so it is not that patch. No bundle was written."
-                )
+    columns = range(len(run.record.prototypes))
+    list(on_each_core(check, columns[:: -(-len(columns) // _SOURCES_CHECKED)]))

@@ -7,14 +7,13 @@ from PIL import Image
 
 from protolens.data.drawn.scene import draw_scene
 from protolens.data.photos import Photos
-from protolens.runtime.boxes import cell_box
 from protolens.runtime.bundle import patch_file
-from protolens.runtime.images import Pixels, open_upright, resize
+from protolens.runtime.images import Encoded, Pixels, resize
 from protolens.runtime.parallel import in_order
 from protolens.schemas.reasoning import Prototype
 from protolens.schemas.run import RunRecord
 
-_PATCH_SIDE = 128
+_PATCH_SIDE = 168
 _PROBES = 2
 
 
@@ -22,9 +21,13 @@ def write_patches(record: RunRecord, photos: Photos, folder: Path) -> None:
     entries = {entry.hash: entry for entry in record.photos("train")}
 
     def write(prototype: Prototype) -> None:
-        photo = open_upright(photos.read(entries[prototype.source]), 3 * _PATCH_SIDE)
-        patch = photo.crop(cell_box(prototype.cell, record.grid, *photo.size))
-        patch.thumbnail((_PATCH_SIDE, _PATCH_SIDE))
+        data = photos.read(entries[prototype.source])
+        photo, (width, height) = Encoded(data, 3 * _PATCH_SIDE, photos.levels).upright()
+        left, top, right, bottom = prototype.box
+        across, down = photo.width / width, photo.height / height
+        scale = min(_PATCH_SIDE / max(right - left, bottom - top), across)
+        size = max(round((right - left) * scale), 1), max(round((bottom - top) * scale), 1)
+        patch = photo.resize(size, box=(left * across, top * down, right * across, bottom * down))
         path = folder / patch_file(prototype.id)
         path.parent.mkdir(exist_ok=True)
         # Bare pixels, so that no comment, profile or EXIF of the photo comes along.

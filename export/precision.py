@@ -1,26 +1,29 @@
 """Measuring each precision that this host offers against float32, on real images."""
 
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
+from PIL import Image
 
+from protolens.export.cut_outs import LEAST_KEPT, cut_outs_kept
 from protolens.runtime.bundle import INT8_GRAPH, Bundle
 from protolens.runtime.engines import Engine, Outputs
 from protolens.runtime.engines.choice import cpu_settings, open_engine
-from protolens.runtime.explain import Explainer
+from protolens.runtime.explain.kinds import reader_for
 from protolens.runtime.host import cpu_name, usable_cpus
 from protolens.runtime.images import Pixels
+from protolens.runtime.intervals import accuracy_interval
 from protolens.runtime.parallel import in_order
 from protolens.runtime.probes import check_probes
 from protolens.schemas.errors import UserError
 from protolens.schemas.reasoning import Reasoning
-from protolens.schemas.reply import ConceptsExplanation, ModelRef, Options
 from protolens.schemas.sidecar import Agreement, Measurement, Sidecar
 
 MOST_IMAGES = 1000
 _LABELS_KEPT, _BOXES_KEPT, _CONFIDENT = 0.98, 0.9, 0.9
+_NEAR_TIE = 0.02
 
 
 @dataclass(frozen=True)
@@ -29,12 +32,13 @@ class Sample:
 
     pixels: Sequence[Pixels]
     truth: list[int]
+    groups: list[int | None] | None = None  # of those
+    pictures: list[Image.Image] = field(default_factory=list)  # a few, upright, to cut regions from
 
 
-def run_all(engine: Engine, pixels: Sequence[Pixels]) -> Outputs:
-    title = f"Running {engine.name} {engine.precision}"
-    run: Callable[[Pixels], Outputs] = lambda image: engine.run(image[None])  # noqa: E731
-    rows = list(in_order(run, pixels, title))
+def run_all(engine: Engine, pixels: Sequence[Pixels], model: Reasoning) -> Outputs:
+    title, extras = f"Running {engine.name} {engine.precision}", ["maps"] if model.regions else []
+    rows = list(in_order(lambda image: engine.run(image[None], extras), pixels, title))
     return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
 
 
@@ -44,15 +48,23 @@ def measure(bundle: Bundle, sample: Sample, reference: Outputs) -> list[Measurem
     def measurement(engine: str, precision: str, outputs: Outputs, **check: object) -> Measurement:
         right = outputs["label"][: len(sample.truth)] == sample.truth
         fields = {"engine": engine, "precision": precision, "cpu": cpu_name(), "split": "val"}
-        scored = {"accuracy": right.mean() if len(right) else None, "count": len(right)}
+        scored: dict[str, object] = {"accuracy": None, "count": len(right)}
+        if len(right):
+            scored |= {
+                "accuracy": right.mean(),
+                "interval": accuracy_interval(right, sample.groups),
+            }
         return Measurement.model_validate(fields | scored | check)
 
-    results = [measurement("onnxruntime", "float32", reference)]
+    sidecar, results = bundle.sidecar, [measurement("onnxruntime", "float32", reference)]
     for name, precision in cpu_settings():
-        if precision == "bfloat16" or (precision == "int8" and INT8_GRAPH in bundle.sidecar.files):
+        if precision == "bfloat16" or (precision == "int8" and INT8_GRAPH in sidecar.files):
             engine = open_engine(bundle, (name, precision), usable_cpus())
-            outputs = run_all(engine, sample.pixels)
-            kept = agreement(bundle.sidecar, reference, outputs)
+            outputs = run_all(engine, sample.pixels, sidecar)
+            kept = agreement(sidecar, reference, outputs)
+            if sample.pictures and sidecar.regions:
+                cut_outs = cut_outs_kept(sidecar, engine, sample.pictures)
+                kept = kept.model_copy(update={"cut_outs": cut_outs})
             usable = passes(kept) and _starts(bundle, engine)
             results.append(measurement(name, precision, outputs, agreement=kept, passed=usable))
     return results
@@ -69,30 +81,22 @@ def _starts(bundle: Bundle, engine: Engine) -> bool:
 
 
 def passes(kept: Agreement) -> bool:
-    return kept.labels >= _LABELS_KEPT and kept.confident_labels == 1 and kept.boxes >= _BOXES_KEPT
+    labels = kept.labels >= _LABELS_KEPT and kept.confident_labels == 1
+    return (
+        labels
+        and kept.boxes >= _BOXES_KEPT
+        and (kept.cut_outs is None or kept.cut_outs >= LEAST_KEPT)
+    )
 
 
 def agreement(sidecar: Sidecar, reference: Outputs, lower: Outputs) -> Agreement:
-    ref = ModelRef(name=sidecar.name, kind=sidecar.kind, version=sidecar.version)
-    explainer, options = (
-        Explainer(sidecar, sidecar.calibration, ref, False),
-        Options(alternatives=0),
-    )
-    column = {prototype.id: index for index, prototype in enumerate(sidecar.prototypes)}
-    same = reference["label"] == lower["label"]
-    confident, boxes = np.zeros_like(same), []
+    reader, columns, calibration = reader_for(sidecar), sidecar.columns(), sidecar.calibration
+    same, boxes = reference["label"] == lower["label"], []
+    confident = reader.probabilities(reference)(calibration.scale, calibration.offset) >= _CONFIDENT
     for index in range(len(same)):
         row = {name: values[index] for name, values in reference.items()}
-        reply = explainer.explain(row, 1, 1, options)
-        confident[index] = reply.probability >= _CONFIDENT
-        why = reply.explanation
-        shown = (
-            why.evidence
-            if isinstance(why, ConceptsExplanation)
-            else [s for s in why.steps if s.present]
-        )
-        columns = [column[match.prototype.id] for match in shown]
-        boxes += _are_neighbours(sidecar, row["cells"][columns], lower["cells"][index, columns])
+        shown = [columns[id_] for id_ in reader.evidence(row)]
+        boxes += _same_places(sidecar, row, shown, lower["cells"][index, shown])
     return Agreement(
         count=len(same),
         labels=same.mean(),
@@ -101,6 +105,11 @@ def agreement(sidecar: Sidecar, reference: Outputs, lower: Outputs) -> Agreement
     )
 
 
-def _are_neighbours(model: Reasoning, cells: np.ndarray, others: np.ndarray) -> list[bool]:
-    apart = np.subtract(np.divmod(cells, model.grid.side), np.divmod(others, model.grid.side))
+def _same_places(model: Reasoning, row: Outputs, shown: list[int], cells: np.ndarray) -> list[bool]:
+    """A neighbouring cell tells a reader the same, as does a region that matches as well."""
+    if model.regions:
+        return list(row["similarities"][shown] - row["maps"][shown, cells] <= _NEAR_TIE)
+    apart = np.subtract(
+        *(np.divmod(each, model.grid.side) for each in (row["cells"][shown], cells))
+    )
     return list(np.abs(apart).max(0) <= 1)

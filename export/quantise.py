@@ -1,6 +1,8 @@
-"""An int8 copy of the graph's backbone, as standard QDQ operators."""
+"""An int8 copy of the backbone, as standard QDQ operators."""
 
+import copy
 import logging
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -11,23 +13,23 @@ from onnx import helper, numpy_helper
 from onnxruntime import quantization
 
 from protolens.export.rounding import InputStatistics, RoundedLayer, round_layer
-from protolens.runtime.engines import BACKBONE_OUTPUTS
-from protolens.runtime.images import Pixels
 from protolens.runtime.parallel import in_order
 
-CALIBRATION_IMAGES = 64
+# Whole photos or regions.
+CALIBRATION_INPUTS = 64
 
 
-def write_int8(source: Path, target: Path, pixels: list[Pixels]) -> None:
+def quantised(backbone: onnx.ModelProto, inputs: list[np.ndarray]) -> onnx.ModelProto:
     """A transformer's linear layers, or else the convolutions. Attention stays as it is."""
-    model = onnx.load(source)
-    backbone = _backbone_nodes(model)
+    model, feeds = (
+        copy.deepcopy(backbone),
+        [{backbone.graph.input[0].name: x[None]} for x in inputs],
+    )
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
-    linear = [node for node in backbone if node.op_type == "MatMul" and node.input[1] in stored]
+    linear = [n for n in model.graph.node if n.op_type == "MatMul" and n.input[1] in stored]
     if not linear:
-        _quantise_convolutions(source, target, pixels, backbone)
-        return
-    statistics = _input_statistics(model, [node.input[0] for node in linear], pixels)
+        return _with_quantised_convolutions(model, feeds)
+    statistics = _input_statistics(model, [node.input[0] for node in linear], feeds)
     added = {}
     for node in linear:
         weights = torch.tensor(numpy_helper.to_array(stored[node.input[1]]))
@@ -38,20 +40,11 @@ def write_int8(source: Path, target: Path, pixels: list[Pixels]) -> None:
     tensors = [tensor for tensor in model.graph.initializer if tensor.name in used]
     graph = helper.make_graph(nodes, "int8", model.graph.input, model.graph.output, tensors)
     model.graph.CopyFrom(graph)
-    onnx.save(model, target)
-
-
-def _backbone_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
-    needed, nodes = set(BACKBONE_OUTPUTS), []
-    for node in reversed(model.graph.node):
-        if needed.intersection(node.output):
-            needed.update(node.input)
-            nodes.append(node)
-    return nodes[::-1]
+    return model
 
 
 def _input_statistics(
-    model: onnx.ModelProto, names: list[str], pixels: list[Pixels]
+    model: onnx.ModelProto, names: list[str], feeds: list[dict[str, np.ndarray]]
 ) -> dict[str, InputStatistics]:
     names = list(dict.fromkeys(names))
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
@@ -62,7 +55,7 @@ def _input_statistics(
     )
     del model.graph.output[-len(names) :]
     statistics: dict[str, InputStatistics] = {}
-    for outputs in in_order(lambda image: session.run(names, {"image": image[None]}), pixels):
+    for outputs in in_order(lambda feed: session.run(names, feed), feeds):
         for name, values in zip(names, outputs, strict=True):
             if name not in statistics:
                 statistics[name] = InputStatistics(values.shape[-1])
@@ -98,28 +91,34 @@ def _feed_rounded(
     return nodes
 
 
-def _quantise_convolutions(
-    source: Path, target: Path, pixels: list[Pixels], backbone: list[onnx.NodeProto]
-) -> None:
-    batches = ({"image": image[None]} for image in pixels)
+def _with_quantised_convolutions(
+    model: onnx.ModelProto, feeds: list[dict[str, np.ndarray]]
+) -> onnx.ModelProto:
+    batches = iter(feeds)
 
     class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
-        def get_next(self) -> dict[str, Pixels] | None:
+        def get_next(self) -> dict[str, np.ndarray] | None:
             return next(batches, None)
 
     # It advises a pre-processing pass, which the exporter has already made.
     logging.disable(logging.WARNING)
     try:
-        quantization.quantize_static(
-            source,
-            target,
-            Reader(),
-            op_types_to_quantize=["Conv"],
-            nodes_to_quantize=[node.name for node in backbone if node.op_type == "Conv"],
-            per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
-            calibration_providers=["CPUExecutionProvider"],
-            extra_options={"OpTypesToExcludeOutputQuantization": ["Conv"], "QuantizeBias": False},
-        )
+        with tempfile.TemporaryDirectory() as folder:
+            source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+            onnx.save(model, source)
+            quantization.quantize_static(
+                source,
+                target,
+                Reader(),
+                op_types_to_quantize=["Conv"],
+                per_channel=True,
+                activation_type=quantization.QuantType.QUInt8,
+                calibration_providers=["CPUExecutionProvider"],
+                extra_options={
+                    "OpTypesToExcludeOutputQuantization": ["Conv"],
+                    "QuantizeBias": False,
+                },
+            )
+            return onnx.load(target)
     finally:
         logging.disable(logging.NOTSET)

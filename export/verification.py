@@ -5,10 +5,11 @@ from dataclasses import replace
 from protolens.data.copies import find_copies
 from protolens.data.listing import Listing
 from protolens.data.scanning import Scanned, scan
+from protolens.export.cut_outs import CUT_OUT_IMAGES
 from protolens.export.precision import MOST_IMAGES, Sample, measure, run_all
 from protolens.runtime.bundle import Bundle
 from protolens.runtime.engines.choice import open_engine
-from protolens.runtime.images import Pixels, decode, read_file
+from protolens.runtime.images import Pixels, decode, open_upright, read_file
 from protolens.runtime.parallel import in_order
 from protolens.runtime.seen import earlier_uses
 from protolens.schemas.errors import UserError
@@ -22,12 +23,15 @@ _ACCURACY_FIELDS = ("accuracy", "split", "count", "interval")
 def verify(bundle: Bundle, listing: Listing) -> Bundle:
     """Check again the precisions that this host can run. A recorded accuracy is never replaced."""
     sample = _sample(bundle, listing)
-    reference = run_all(open_engine(bundle, ("onnxruntime", "float32"), 1), sample.pixels)
-    latest = {each.precision: each for each in bundle.sidecar.accuracy}
+    reference = run_all(
+        open_engine(bundle, ("onnxruntime", "float32"), 1), sample.pixels, bundle.sidecar
+    )
+    folds = [each for each in bundle.sidecar.accuracy if each.split == "cross-validation"]
+    latest = {each.precision: each for each in bundle.sidecar.accuracy if each not in folds}
     for each in measure(bundle, sample, reference):
         latest[each.precision] = _merged(latest.get(each.precision), each)
     bundle = replace(
-        bundle, sidecar=bundle.sidecar.model_copy(update={"accuracy": [*latest.values()]})
+        bundle, sidecar=bundle.sidecar.model_copy(update={"accuracy": [*folds, *latest.values()]})
     )
     bundle.write_sidecar()
     return bundle
@@ -59,4 +63,7 @@ def _sample(bundle: Bundle, listing: Listing) -> Sample:
         return decode(read_file(listing.root / photo.path), settings.size, settings.levels).pixels
 
     pixels = list(in_order(load, [photo for _, photo in chosen]))
-    return Sample(pixels, [classes[photo.label] for use, photo in chosen if use is None])
+    files = (read_file(listing.root / photo.path) for _, photo in chosen[:CUT_OUT_IMAGES])
+    pictures = [open_upright(data, settings.size, settings.levels) for data in files]
+    truth = [classes[photo.label] for use, photo in chosen if use is None]
+    return Sample(pixels, truth, pictures=pictures)

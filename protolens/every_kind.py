@@ -45,7 +45,7 @@ def build_every_kind(
         run, bundle = folder / "runs" / recipe.kind, folder / "bundles" / recipe.kind
         if not run.exists():
             with process_group():
-                on_made(Run(run, pipeline.train(manifest, recipe, run).record))
+                on_made(Run(run, pipeline.train(manifest, recipe, run, note=note).record))
         if not bundle.exists():
             trained = _narrated(run, data, captions)
             made = export_run(trained, trained.photos(data), bundle, recipe.kind, **effort)

@@ -8,8 +8,9 @@ from protolens.images import AnyImage, encode
 from protolens.replies import Reply
 from protolens.runs import Place
 from protolens.runtime import model
+from protolens.runtime.images import decode
 from protolens.schemas.errors import UserError, describe
-from protolens.schemas.reply import ModelDetail, Options
+from protolens.schemas.reply import Likeness, ModelDetail, Options
 from protolens.schemas.sidecar import EngineName, Precision
 
 
@@ -47,6 +48,11 @@ class Model:
             raise UserError(describe(error.errors())) from None
         data, kept = encode(image)
         return Reply.of(self.runtime.predict(data, options), kept, self.runtime.bundle)
+
+    def match(self, image: AnyImage, *, prototype: int | None = None) -> list[Likeness]:
+        """How much the image, taken as one region, looks like each prototype, the closest first."""
+        runtime = self.runtime
+        return runtime.match(decode(encode(image)[0], runtime.size, runtime.levels), prototype)
 
     def __repr__(self) -> str:
         info = self.runtime.info

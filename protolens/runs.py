@@ -61,21 +61,25 @@ def train(
     backbone: str | None = None,
     seed: int | None = None,
     height: int | None = None,
+    box: float | None = None,
     group: str | None = None,
+    device: str | None = None,
     overwrite: bool = False,
 ) -> Run:
     """Train on the labelled photos in `data`. Called again after a stop, it resumes."""
     from protolens.runtime.storage import check_free
     from protolens.training import pipeline
-    from protolens.training.loop.device import process_group
+    from protolens.training.loop.device import on_device, process_group
     from protolens.training.recipes import load_recipe
     from protolens.training.runs import RECORD
 
-    settings = load_recipe(os.fspath(recipe), model, height, backbone=backbone, seed=seed)
+    settings = load_recipe(os.fspath(recipe), model, height, box, backbone=backbone, seed=seed)
     check_free(Path(out), RECORD, overwrite)
-    manifest = read_data(Path(data), group)
-    with process_group():
-        return Run(Path(out), pipeline.train(manifest, settings, Path(out), overwrite).record)
+    with on_device(device):
+        manifest = read_data(Path(data), group)
+        with process_group():
+            run = pipeline.train(manifest, settings, Path(out), overwrite, note)
+    return Run(Path(out), run.record)
 
 
 @_naming_the_extra()
@@ -113,7 +117,7 @@ def export(
     )
     if not no_pictures:
         note(
-            f"The bundle holds {len(bundle.sidecar.prototypes)} small patches of your training "
+            f"The bundle holds {len(bundle.sidecar.prototypes)} patches of your training "
             "photos, and no whole photo, file name or EXIF. --no-pictures leaves them out."
         )
     return Bundle(bundle.folder, bundle.sidecar)

@@ -5,6 +5,10 @@ from collections.abc import Sequence
 
 from protolens.schemas.reasoning import Box, Grid
 
+# Resizing to the canvas reads about this far beyond a pixel. So a region leaves out the rim of its
+# window, and `seen` takes it in again.
+RIM = 2
+
 
 def cell_box(cell: int, grid: Grid, width: int, height: int) -> Box:
     """The window of cells averaged at `cell`, cut at the border and rounded outward to pixels."""
@@ -19,7 +23,7 @@ def cell_box(cell: int, grid: Grid, width: int, height: int) -> Box:
 
 
 def seen_box(corners: Sequence[int], canvas: int, width: int, height: int) -> Box:
-    """Every pixel of the photo that resizing has mixed into these `corners` of its canvas."""
+    """The window around these `corners` of the canvas, with every pixel that resizing mixed in."""
     left, top, right, bottom = corners
     (x0, x1), (y0, y1) = _read(left, right, canvas, width), _read(top, bottom, canvas, height)
     return x0, y0, x1, y1
@@ -33,4 +37,6 @@ def _read(start: int, stop: int, canvas: int, length: int) -> tuple[int, int]:
     scale = length / canvas
     reach = 2 * max(scale, 1) + max(scale / 2, 1) / 2
     first, last = (start + 0.5) * scale - reach, (stop - 0.5) * scale + reach
-    return max(math.floor(first) + 1, 0), min(math.ceil(last) - 1, length)
+    low = min(math.floor(first) + 1, round((start - RIM) * scale))
+    high = max(math.ceil(last) - 1, round((stop + RIM) * scale))
+    return max(low, 0), min(high, length)

@@ -16,15 +16,10 @@ SIDECAR = "model.json"
 GRAPH = "model.onnx"
 INT8_GRAPH = "model.int8.onnx"
 PROBES = "probes.npz"
-SEEN = "seen.json"
 
 
 def patch_file(prototype: int) -> str:
     return f"prototypes/{prototype}.jpg"
-
-
-def fingerprint(image_hash: str) -> str:
-    return image_hash[:16]
 
 
 def content_version(sidecar: Sidecar) -> str:
@@ -69,10 +64,6 @@ class Bundle:
             raise UserError(f"The bundle {self.folder} has no {precision} graph.")
         return self.folder / name
 
-    def patch(self, prototype: int) -> Path | None:
-        name = patch_file(prototype)
-        return self.folder / name if name in self.sidecar.files else None
-
     def picture(self, prototype: int) -> bytes | None:
         """The prototype's patch as a JPEG, if the bundle has pictures."""
         name = patch_file(prototype)
@@ -85,10 +76,6 @@ class Bundle:
             if hashlib.sha256(data).hexdigest() == self.sidecar.files[name]:
                 return data
         raise UserError(f"{self.folder} has changed since it was opened. Load it again.")
-
-    def seen(self) -> set[str]:
-        """Fingerprints of the training photos and their known copies, which no score may count."""
-        return set(json.loads(self.read(SEEN)))
 
     def write_sidecar(self) -> None:
         with whole_file(self.folder / SIDECAR) as draft:

@@ -12,7 +12,7 @@ Box = tuple[int, int, int, int]
 
 
 class Grid(Record):
-    """The cells of one region: `side` x `side` cells, each averaged over `window` x `window` neighbours."""
+    """The cells of one region: `side` x `side`, each averaged over `window` x `window`."""
 
     side: PositiveInt
     window: PositiveInt

@@ -46,6 +46,10 @@ class Agreement(Record):
     labels: float
     confident_labels: float
     boxes: float
+    cut_outs: float | None = Field(
+        default=None,
+        description="Share of its matches that `/match` gives again from `seen` alone.",
+    )
 
 
 class Measurement(Record):

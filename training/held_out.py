@@ -47,7 +47,7 @@ def probe_right(lesson: Lesson, whole: WholePhotoStore) -> Tensor:
 
 
 def widening_threshold(folds: Sequence[Fold]) -> float:
-    """The least `widen_below` that keeps the accuracy within the recipe's tolerance of the probe."""
+    """The least `widen_below` that keeps the accuracy within the tolerance of the probe."""
     settings = folds[0].lesson.recipe.regions
     if settings is None or not settings.may_widen:
         return NEVER

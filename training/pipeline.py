@@ -76,7 +76,9 @@ def _grouped(manifest: Manifest, whole: WholePhotoStore) -> Manifest:
     entries, side = embeddable(manifest), whole.backbone.grid.side
     whole.fill(entries)
     maps = (each.cells.mT.unflatten(2, (side, side)) for each in whole.stream(entries))
-    layouts = (functional.adaptive_avg_pool2d(each, _LAYOUT_SIDE).flatten(1).cpu() for each in maps)
+    layouts = (
+        functional.adaptive_avg_pool2d(each, _LAYOUT_SIDE).flatten(2).mT.cpu() for each in maps
+    )
     return with_relatives(manifest, from_first_rank(concatenate(layouts, len(entries))).numpy())
 
 

@@ -144,7 +144,7 @@ def _summary(label: str, steps: list[Step]) -> str:
 def _summary_of_regions(label: str, steps: list[Step]) -> str:
     found = [index for index, step in enumerate(steps) if step.present]
     if not found:
-        return f"{label}, only by elimination: no part of the image is enough like any patch asked about."
+        return f"{label}, only by elimination: no part is enough like any patch asked about."
     because = (
         f"{label}, because a part of the image looks like {describe(steps[found[-1]].prototype)}"
     )

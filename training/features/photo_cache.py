@@ -37,7 +37,7 @@ class PhotoCache:
         compute: Callable[[Tensor], Tensors],
         device: torch.device,
     ) -> None:
-        """`compute` takes pixels [N, size, size, 3], and `key` names all else that it depends on."""
+        """`compute` takes pixels [N, size, size, 3], and `key` names all else it depends on."""
         self._photos, self._size, self._compute, self._device = photos, size, compute, device
         precision = str(fast_dtype(device)).removeprefix("torch.")
         decoding = "-".join(map(str, (size, DECODER_VERSION, *(photos.levels or ()))))

@@ -7,11 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from protolens.runtime.boxes import RIM
 from protolens.schemas.recipe import RegionSettings
 
-# Resizing to the canvas reads this far beyond a pixel. A window's rim is therefore left out, so
-# that its region depends on nothing outside the window.
-RIM = 2
 _STEPS_PER_SIDE = 4
 # Two windows share at most this much of their area, and what one covers counts less for the next.
 _MOST_SHARED, _COVERED = 0.55, 0.7

@@ -22,7 +22,7 @@ class Whitened(nn.Module):
 
 
 class Linear(Whitened):
-    """One linear map, to unit length, so that a similarity can only weigh what both patches show."""
+    """One linear map, to unit length, so that a similarity only weighs what both patches show."""
 
     def __init__(self, channels: int, dimensions: int) -> None:
         super().__init__(channels)

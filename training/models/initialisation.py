@@ -19,7 +19,8 @@ def initialise_addon(head: Head, statistics: FeatureStatistics) -> Tensor:
 
     It returns the sample's latent vectors [M, R, D].
     """
-    assert isinstance(addon := head.addon, Linear)
+    addon = head.addon
+    assert isinstance(addon, Linear)
     (photos, regions, channels), cells = (
         statistics.outlines.shape,
         statistics.outlines.flatten(0, 1),

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from protolens.schemas.reasoning import Prototype
 from protolens.training.features.backbone import average_window
 from protolens.training.features.sight import Sight
 from protolens.training.models.addons import unit
@@ -30,6 +31,13 @@ class Network(nn.Module):
             return self.read_whole_photo(*self.backbone(image))
         corners, crops = self.chooser(image)
         return self.read_regions(self.backbone.each_alone(crops)) | {"regions": corners}
+
+    def latent_at(self, image: Tensor, place: Prototype) -> Tensor:
+        """[D]: what the network makes of a prototype's place in `image` [H, W, 3]."""
+        if self.chooser is None:
+            return self(image[None])["latent"][0, place.cell]
+        crop = self.chooser.windows.cut(image[None], torch.tensor([[place.corners]]))
+        return self.head.addon(self.backbone.each_alone(crop))[0, 0]
 
     def read_whole_photo(self, features: Tensor, pooled: Tensor) -> dict[str, Tensor]:
         cells = average_window(features, self.backbone.grid)

@@ -17,6 +17,8 @@ FOLDS = 3
 
 def regions(cells: Tensor, grid: Grid) -> Tensor:
     """[N, R, C] of window-averaged cells [N, U, C]: as few as still cover the image."""
+    if grid.side == 1:
+        return cells
     stride = (grid.window + 1) // 2
     square = cells.unflatten(1, (grid.side, grid.side))
     return square[:, stride // 2 :: stride, stride // 2 :: stride].flatten(1, 2)

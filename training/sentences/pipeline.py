@@ -7,7 +7,6 @@ from protolens.data.photos import Photos
 from protolens.runtime.phrasing import frame, readable_names
 from protolens.schemas.narrator import END, NarratorRecord, NarratorSettings
 from protolens.schemas.run import Entry
-from protolens.training.features.store import FeatureStore
 from protolens.training.loop.device import pick_device
 from protolens.training.runs import Run
 from protolens.training.sentences.captions import Captions
@@ -86,7 +85,7 @@ def with_generator(run: Run, generator: Generator, corpus: Corpus) -> Run:
 def views_of(run: Run, photos: Photos, entries: list[Entry]) -> Views:
     device = pick_device()
     network = run.network if device.type == "cpu" else copy.deepcopy(run.network).to(device)
-    return Views(run.record, network, FeatureStore(network.backbone, photos), entries)
+    return Views(run.record, network, network.sight.store(photos), entries)
 
 
 def sentences_for(run: Run, views: Views) -> list[str]:

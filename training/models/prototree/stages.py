@@ -54,7 +54,8 @@ class TreeStages(Stages):
         return network, patches
 
     def refit(self, network: Network) -> None:
-        assert isinstance(head := network.head, TreeHead)
+        head = network.head
+        assert isinstance(head, TreeHead)
         self.anchor(network)
         if head.settings.height is None:
             thresholds.keep_within_reach(head, self.lesson.statistics)

@@ -37,7 +37,8 @@ class TesNetStages(Stages):
         return network, list(patches.values())
 
     def refit(self, network: Network) -> None:
-        assert isinstance(head := network.head, TesNetHead)
+        head = network.head
+        assert isinstance(head, TesNetHead)
         lesson, sample = self.lesson, self.lesson.sample(_LAST_LAYER_PHOTOS)
         self.anchor(network)
         measure(lesson, "projected", network)
