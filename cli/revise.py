@@ -78,7 +78,7 @@ def _show(result: Ban, asked: set[int]) -> None:
         cause = "is banned" if old in asked else "looks like a banned one"
         print(printable(f"Prototype {old} {cause}. In its place: {new.id}, from {new.label}."))
     for mark in result.marks:
-        print(printable(f"The mark that repeats in the photos of {mark.label} is banned."))
+        print(printable(f"The mark that repeats in the photos of {mark.entry.label} is banned."))
     record = result.run.record
     print(
         f"Accuracy on {len(record.photos('val'))} validation photos, measured in torch: "

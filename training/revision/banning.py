@@ -2,34 +2,27 @@
 
 import copy
 import itertools
-import tempfile
 from collections import defaultdict
 from collections.abc import Set
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from protolens.data.manifest import Manifest
 from protolens.data.photos import Photos
 from protolens.schemas.errors import UserError
-from protolens.schemas.reasoning import Prototype
+from protolens.schemas.reasoning import Box, Grid, Prototype, Reasoning
 from protolens.schemas.run import Entry
-from protolens.training.features.store import FeatureStore
 from protolens.training.loop.device import pick_device
-from protolens.training.loop.validation import class_indices, similarities_of
-from protolens.training.models.addons import Vocabulary
+from protolens.training.loop.lesson import Lesson
+from protolens.training.models.head import Head
 from protolens.training.models.projection import Patch, describe_patches, project
-from protolens.training.revision.counterexamples import blind, pasted_pairs
-from protolens.training.revision.lookalikes import LookAlikes, widened
-from protolens.training.revision.marks import find_marks
-from protolens.training.revision.refitting import (
-    IgnoringFitter,
-    OverlookingStore,
-    Retraining,
-    on_cached_features,
-)
+from protolens.training.revision.lookalikes import LookAlikes
+from protolens.training.revision.marks import Mark, find_marks
+from protolens.training.revision.pasting import blinded, eraser, moments, turn_away
+from protolens.training.revision.refitting import accuracy, lesson_for, measured, refit
 from protolens.training.runs import Run
 
 
@@ -37,7 +30,7 @@ from protolens.training.runs import Run
 class Ban:
     run: Run
     replacements: dict[int, Prototype]  # by the id that each takes the place of
-    marks: list[Prototype]  # an example of each that was banned
+    marks: list[Mark]  # that were not banned before
     accuracy_before: float
     accuracy_after: float
 
@@ -45,94 +38,105 @@ class Ban:
 def ban(run: Run, photos: Photos, ids: Set[int], marked: Set[str] = frozenset()) -> Ban:
     """Ban prototypes by id, and the repeated marks of the classes `marked`.
 
-    Unnamed prototypes that look like any of these go too. `run` is left as it is.
+    Prototypes that show such a mark go too, as do unnamed look-alikes. `run` is left as it is.
     """
     run = replace(run, network=copy.deepcopy(run.network).to(pick_device()))
-    record, head, entries = run.record, run.network.head, run.record.photos("train")
-    store = FeatureStore(run.network.backbone, photos)
-    store.fill(entries + record.photos("val"))
-    before, alike = _accuracy(run, store), LookAlikes(store, entries)
-    # Every id that ever left the model is among the banned.
-    unused = itertools.count(1 + max(each.id for each in (*record.prototypes, *record.banned)))
+    record, network, head = run.record, run.network, run.network.head
+    marks = _banned_marks(run, photos, ids, marked)
+    new_marks, lesson = [each for each in marks if not each.banned], lesson_for(run, photos)
+    before = accuracy(network, lesson)
+    if new_marks and network.chooser:
+        turn_away(network.chooser, lesson, marks)
+        lesson = lesson_for(run, photos)
 
-    on_marks = _marks_to_ban(run, store, ids, marked)
-    marks = describe_patches({next(unused): each for each in on_marks}, store)
-    asked = [each for each in record.prototypes if each.id in ids] + marks
-    resembles = alike.showing(record.prototypes, alike.patches(asked))
+    def on_mark(patch: Prototype) -> bool:
+        return _on_mark(marks, record, patch.label, patch.cell, patch.corners) or any(
+            patch == mark.as_record(patch.id) for mark in marks
+        )
+
+    asked = [each for each in record.prototypes if each.id in ids and not on_mark(each)]
+    resembles = LookAlikes(lesson, asked).among(head.sources)
     removed = {
         column: each
         for column, each in enumerate(record.prototypes)
-        if each.id in ids or (resembles[column] and each.name is None)
+        if each.id in ids or on_mark(each) or (resembles[column] and each.name is None)
     }
-    banned = [*record.banned, *marks, *removed.values()]
-    patches = alike.patches(banned)
+    # Every id that ever left the model is among the banned.
+    unused = itertools.count(1 + max(each.id for each in (*record.prototypes, *record.banned)))
+    banned = [*record.banned, *(m.as_record(next(unused)) for m in new_marks), *removed.values()]
+    # What lies beside a mark is not banned with it.
+    alike = LookAlikes(lesson, [each for each in banned if not on_mark(each)])
 
-    with tempfile.TemporaryDirectory() as scratch:
-        torch.manual_seed(record.recipe.seed)
-        pairs = pasted_pairs(store, entries, alike, patches)
-        if isinstance(head.addon, Vocabulary):
-            blind(head.addon, pairs)
-        training = Retraining(
-            Manifest(photos.root, record.labels, record.manifest, []),
-            OverlookingStore(store, alike, patches),
-            IgnoringFitter(on_cached_features(record.recipe), Path(scratch), pairs),
-        )
-        chosen = _choose_again(run, training, removed)
-        training.refit(run.network)
+    hidden = eraser([moments(lesson, each) for each in marks]) if marks else None
+    with nullcontext() if hidden is None else blinded(head.addon, hidden.to(lesson.store.device)):
+        head.settle()
+        chosen = _choose_again(head, lesson, record, removed, alike, marks)
+        refit(network, lesson)
 
-    fresh = describe_patches({next(unused): each for each in chosen}, store)
+    fresh = describe_patches({next(unused): each for each in chosen}, lesson)
     replacements = dict(zip((each.id for each in removed.values()), fresh, strict=True))
     prototypes = [replacements.get(each.id, each) for each in record.prototypes]
-    figures = training.validation.stages[-1].model_copy(update={"stage": "revised"})
-    changes = {
-        "prototypes": prototypes,
-        "decision": head.decision_record(record.labels, [each.id for each in prototypes]),
-        "banned": banned,
-        "stages": [*record.stages, figures],
-        "never_predicted": training.validation.never_predicted(head, entries),
-    }
-    after = _accuracy(run, store)
-    revised = replace(run, record=record.model_copy(update=changes), network=run.network.cpu())
-    return Ban(revised, replacements, marks, before, after)
+    decision = head.decision_record(record.labels, [each.id for each in prototypes])
+    changes = {"prototypes": prototypes, "decision": decision, "banned": banned}
+    record = measured(record.model_copy(update=changes), network, lesson)
+    revised = replace(run, record=record, network=network.cpu())
+    return Ban(revised, replacements, new_marks, before, record.stages[-1].accuracy)
 
 
-def _marks_to_ban(run: Run, store: FeatureStore, ids: Set[int], marked: Set[str]) -> list[Patch]:
-    """Those that were asked for, and those that a banned prototype answers to."""
-    marks = {mark.patch.entry.label: mark for mark in find_marks(run, store)}
+def _banned_marks(run: Run, photos: Photos, ids: Set[int], marked: Set[str]) -> list[Mark]:
+    """Those of earlier bans, those that were asked for, and those that a banned prototype shows."""
+    marks = {mark.entry.label: mark for mark in find_marks(run, run.store(photos))}
     if unmarked := marked - marks.keys():
         raise UserError(f"No repeated mark was found in a class named {min(unmarked)!r}.")
     return [
-        mark.patch for label, mark in marks.items() if label in marked or ids & {*mark.prototypes}
+        mark
+        for label, mark in marks.items()
+        if mark.banned or label in marked or ids & {*mark.prototypes}
     ]
 
 
-def _choose_again(run: Run, training: Retraining, removed: dict[int, Prototype]) -> list[Patch]:
-    """A new source patch for each column of `removed`, clear of look-alikes and of those in use."""
-    head, grid, in_use = run.network.head, run.record.grid, defaultdict(list)
-    for each in run.record.prototypes:
-        in_use[each.source].append(each.cell)
+def _on_mark(marks: list[Mark], model: Reasoning, label: str, cell: int, corners: Box | None) -> bool:
+    return any(m.entry.label == label and m.overlap(model, cell, corners) > 0 for m in marks)
+
+
+def _choose_again(
+    head: Head,
+    lesson: Lesson,
+    model: Reasoning,
+    removed: dict[int, Prototype],
+    alike: LookAlikes,
+    marks: list[Mark],
+) -> list[Patch]:
+    """For each column of `removed`, a patch of the same class that is neither banned nor in use."""
+    grid, in_use, found = model.grid, defaultdict(set), {}
+    for each in model.prototypes:
+        in_use[each.source].add(each.corners or each.cell)
 
     def barred(entries: list[Entry], cells: Tensor) -> Tensor:
-        used = torch.zeros_like(cells[..., 0], dtype=torch.bool)
-        for row, entry in zip(used, entries, strict=True):
-            row[in_use[entry.hash]] = True
-        return training.overlooking.banned_cells(cells) | widened(used, grid, grid.window // 2)
+        taken = alike.among(cells).cpu()
+        for row, entry in zip(taken, entries, strict=True):
+            for cell in range(len(row)):
+                corners = lesson.store.corners(entry, cell)
+                if (corners or cell) in in_use[entry.hash] or _on_mark(
+                    marks, model, entry.label, cell, corners
+                ):
+                    row[cell] = True
+        return _with_neighbours(taken, grid)
 
-    columns = torch.zeros_like(head.sources[:, 0], dtype=torch.bool)
-    columns[list(removed)] = True
-    found = project(
-        head, training.recipe, training.store, training.entries, training.labels, columns, barred
-    )
+    for label in dict.fromkeys(each.label for each in removed.values()):
+        own, columns = copy.copy(lesson), torch.zeros_like(head.sources[:, 0], dtype=torch.bool)
+        own.training = [entry for entry in lesson.training if entry.label == label]
+        columns[[column for column, each in removed.items() if each.label == label]] = True
+        found |= project(head, own, columns, barred)
     if lost := removed.keys() - found.keys():
         raise UserError(
             f"Prototype {removed[min(lost)].id} cannot be replaced: every patch that could take "
-            "its place looks like a banned one. Ban fewer, or add other photos and train again."
+            "its place shows what is banned. Ban less, or change the photos and train again."
         )
     return [found[column] for column in removed]
 
 
-def _accuracy(run: Run, store: FeatureStore) -> float:
-    """Of the decision that is exported, on the validation photos."""
-    head, entries = run.network.head, run.record.photos("val")
-    labels = head.decide(similarities_of(head, store, entries))["label"].cpu()
-    return float((labels == class_indices(entries, run.record.labels)).double().mean())
+def _with_neighbours(cells: Tensor, grid: Grid) -> Tensor:
+    """cells [N, U], and each whose box holds one of them."""
+    image = cells.unflatten(1, (-1, grid.side, grid.side)).float()
+    return functional.max_pool2d(image, grid.window, 1, grid.window // 2).flatten(1) > 0

@@ -1,54 +1,57 @@
-"""Which cells look like a banned patch.
+"""Which patches show what was banned.
 
 The backbone is the judge, not the add-on: that one has learned to see a whole class as alike,
 and changes with every revision.
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from protolens.schemas.reasoning import Grid, Prototype
-from protolens.schemas.run import Entry
-from protolens.training.features.store import FeatureStore
+from protolens.schemas.reasoning import Prototype
+from protolens.training.loop.lesson import Lesson
 from protolens.training.models.addons import unit
 
-# Least cosine, about the mean cell, at which two cells show the same thing.
-ALIKE = 0.7
+# Least `likeness` at which two patches show the same thing.
+ALIKE = 0.6
 _PHOTOS_FOR_MEAN = 256
 
 
 class LookAlikes:
-    def __init__(self, store: FeatureStore, entries: list[Entry]) -> None:
-        self._store, self._entries = store, {entry.hash: entry for entry in entries}
-        sample = sorted(entries, key=lambda entry: entry.hash)[:_PHOTOS_FOR_MEAN]
-        self._centre = torch.cat([each.cells.mean(1) for each in store.stream(sample)]).mean(0)
+    def __init__(self, lesson: Lesson, banned: Sequence[Prototype]) -> None:
+        ordered = sorted(lesson.training, key=lambda entry: entry.hash)
 
-    def patches(self, prototypes: Sequence[Prototype]) -> Tensor:
-        """The backbone's features [B, C] of these prototypes' source patches."""
-        sources = ((self._entries[each.source], each.cell) for each in prototypes)
-        return torch.stack([self._store.load([entry]).cells[0, cell] for entry, cell in sources])
+        @cache
+        def mean(label: str | None) -> Tensor:
+            sample = [each for each in ordered if label in (None, each.label)][:_PHOTOS_FOR_MEAN]
+            return torch.cat([each.cells.mean(1) for each in lesson.store.stream(sample)]).mean(0)
 
-    def likeness(self, cells: Tensor, patches: Tensor) -> Tensor:
-        """cells [..., C] and patches [B, C] to cosines [..., B]."""
-        return unit(cells - self._centre) @ unit(patches - self._centre).T
+        self._banned = [(_features(lesson, each), mean(None), mean(each.label)) for each in banned]
 
-    def among(self, cells: Tensor, patches: Tensor) -> Tensor:
-        """Whether each of cells [..., C] looks like any of patches [B, C]."""
-        return self.likeness(cells, patches).amax(-1) >= ALIKE
+    def likeness(self, cells: Tensor) -> Tensor:
+        """Of cells [..., C] to the closest banned patch.
 
-    def showing(self, prototypes: Sequence[Prototype], patches: Tensor) -> list[bool]:
-        """Whether each prototype's box holds a look-alike cell, if only at its edge."""
-        grid, found = self._store.backbone.grid, []
-        for each in prototypes:
-            alike = self.among(self._store.load([self._entries[each.source]]).cells, patches)
-            found.append(bool(widened(alike, grid, grid.window // 2)[0, each.cell]))
-        return found
+        It is the lesser of two cosines: about the mean of all photos, and about that of the banned
+        patch's class. By the first alone, the large regions of one class are all alike.
+        """
+        best = torch.full_like(cells[..., 0], -1)
+        for patch, *centres in self._banned:
+            cosines = (unit(cells - centre) @ unit(patch - centre) for centre in centres)
+            best = best.maximum(torch.minimum(*cosines))
+        return best
+
+    def among(self, cells: Tensor) -> Tensor:
+        return self.likeness(cells) >= ALIKE
 
 
-def widened(marked: Tensor, grid: Grid, reach: int) -> Tensor:
-    """marked [N, U], and every cell within `reach` cells of a marked one."""
-    image = marked.unflatten(1, (grid.side, grid.side)).float()
-    return functional.max_pool2d(image, 2 * reach + 1, 1, reach).flatten(1) > 0
+def _features(lesson: Lesson, patch: Prototype) -> Tensor:
+    """[C]. A region is read again, since the chooser may have turned away from it."""
+    entry, sight = next(e for e in lesson.training if e.hash == patch.source), lesson.sight
+    if sight.chooser is None or patch.corners is None:
+        return lesson.store.load([entry]).cells[0, patch.cell]
+    device = lesson.store.device
+    canvas = torch.tensor(lesson.photos.decode(entry, sight.size).pixels[None], device=device)
+    crop = sight.chooser.windows.cut(canvas, torch.tensor([[patch.corners]], device=device))
+    return sight.backbone.each_alone(crop)[0, 0]

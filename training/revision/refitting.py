@@ -1,72 +1,67 @@
-"""Training's last stages again, with banned patches overlooked and their pasting ignored."""
+"""Training's last stages again, and the figures that take the place of the old model's."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import torch
 
-from torch import Tensor
-
-from protolens.data.manifest import Manifest
-from protolens.schemas.recipe import Recipe, Stage
-from protolens.schemas.run import Entry, photos_in
-from protolens.training.features.backbone import Features
-from protolens.training.features.statistics import gather_statistics
-from protolens.training.features.store import FeatureStore
-from protolens.training.loop.batches import Batches
-from protolens.training.loop.fitting import Fitter, Objective
-from protolens.training.loop.validation import Validation
-from protolens.training.pipeline import Training
-from protolens.training.revision.counterexamples import Ignoring
-from protolens.training.revision.lookalikes import LookAlikes, widened
+from protolens.data.photos import Photos
+from protolens.schemas.recipe import Stage
+from protolens.schemas.run import RunRecord
+from protolens.training.held_out import Fold, held_out_figures, widening_threshold
+from protolens.training.loop.lesson import Lesson
+from protolens.training.loop.validation import never_predicted, note_stage, outputs_of
+from protolens.training.models.addons import unit
+from protolens.training.models.kinds import STAGES
+from protolens.training.models.network import Network
+from protolens.training.runs import Run
 
 # For the papers' recipes, which do not train the add-on after projection.
 _GENTLE_ANCHORING = Stage(epochs=5, addon_rate=1e-4)
 _LEAST_EPOCH = 2000
-# What is left of a banned cell's saliency. Not 0, since a photo may have no other cells.
-_OVERLOOKED = 1e-6
 
 
-def on_cached_features(recipe: Recipe) -> Recipe:
-    """The backbone stays as training left it, whatever the recipe did with it."""
-    anchoring = recipe.anchoring if recipe.anchoring.epochs else _GENTLE_ANCHORING
-    epoch = {"views_per_epoch": 1, "least_epoch": recipe.least_epoch or _LEAST_EPOCH}
-    return recipe.model_copy(update={"augmentation": "features", "anchoring": anchoring, **epoch})
+def lesson_for(run: Run, photos: Photos) -> Lesson:
+    """On cached features: the backbone stays as training left it, whatever the recipe did."""
+    record, recipe = run.record, run.record.recipe
+    changes = {
+        "augmentation": "features",
+        "anchoring": recipe.anchoring if recipe.anchoring.epochs else _GENTLE_ANCHORING,
+        "views_per_epoch": 1,
+        "least_epoch": recipe.least_epoch or _LEAST_EPOCH,
+        "distinct_sources": True,
+    }
+    splits = record.photos("train"), record.photos("val")
+    return Lesson(
+        recipe.model_copy(update=changes), run.network.sight, photos, record.labels, *splits
+    )
 
 
-class OverlookingStore(FeatureStore):
-    """A watermark tells its class best of all cells, and would draw all of training to itself."""
-
-    def __init__(self, store: FeatureStore, alike: LookAlikes, banned: Tensor) -> None:
-        super().__init__(store.backbone, store.photos)
-        self._alike, self._banned = alike, banned
-
-    def banned_cells(self, cells: Tensor) -> Tensor:
-        """cells [N, U, C] to [N, U]: the look-alikes, and all whose box overlaps one of theirs."""
-        grid = self.backbone.grid
-        return widened(self._alike.among(cells, self._banned), grid, grid.window - 1)
-
-    def load(self, entries: Sequence[Entry]) -> Features:
-        cells, pooled, saliency = super().load(entries)
-        return Features(
-            cells, pooled, saliency.where(~self.banned_cells(cells), saliency * _OVERLOOKED)
-        )
+def accuracy(network: Network, lesson: Lesson) -> float:
+    """Of the decision that is exported, on the validation photos."""
+    labels = outputs_of(network, lesson.store, lesson.held_out)["label"].cpu()
+    return float((labels == lesson.classes_of(lesson.held_out)).double().mean())
 
 
-@dataclass(frozen=True)
-class IgnoringFitter(Fitter):
-    pairs: Tensor
-
-    def fit(self, title: str, stage: Stage, objective: Objective, batches: Batches) -> None:
-        objective = Ignoring(objective, self.pairs) if stage.addon_rate else objective
-        super().fit(title, stage, objective, batches)
+def refit(network: Network, lesson: Lesson) -> None:
+    network.class_centres.copy_(unit(lesson.statistics.pooled_means))
+    STAGES[lesson.recipe.kind](lesson).refit(network)
 
 
-class Retraining(Training):
-    def __init__(self, manifest: Manifest, store: OverlookingStore, fitter: IgnoringFitter) -> None:
-        self.store = self.overlooking = store
-        super().__init__(manifest, fitter.recipe, store.backbone, fitter)
+def measured(record: RunRecord, network: Network, lesson: Lesson) -> RunRecord:
+    """Choose the wide look's threshold again, and measure the result on the validation photos.
 
-    def read_features(self) -> None:
-        self.statistics = gather_statistics(self.store, self.entries, self.classes)
-        self.validation = Validation(
-            self.store, photos_in(self.manifest.entries, "val"), self.labels
-        )
+    A cross-validation was of models that knew nothing of the ban, so it is not carried over.
+    """
+    # Only the mean is used, and the probe has not changed.
+    probe_right = torch.full((len(lesson.held_out),), record.probe_accuracy, dtype=torch.float64)
+    fold, former = Fold(lesson, network, record, probe_right), float(network.widen_below)
+    widen_below = widening_threshold([fold])
+    if any(entry.fold is not None for entry in record.manifest):
+        # These few photos cannot show that less widening is enough than all the folds asked for.
+        widen_below = max(widen_below, former)
+    figures = held_out_figures([fold], widen_below)
+    note_stage(lesson, "revised", network, fold.outputs(widen_below)["label"])
+    changes = {
+        "stages": [*record.stages, lesson.figures[-1]],
+        "held_out": figures,
+        "never_predicted": never_predicted(network, lesson),
+    }
+    return record.model_copy(update=changes)
