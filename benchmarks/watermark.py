@@ -3,32 +3,26 @@
     python -m benchmarks.watermark DATA --label CLASS --out FOLDER
 
 One class's training photos get a stamp. FOLDER receives those photos, and for each kind the
-misled run, its revision and a report of both. Labels are measured in torch, on DATA's test photos
-with and without the stamp.
+misled run and its revision. Labels are measured in torch, on DATA's test photos with and without
+the stamp.
 """
 
 import argparse
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
-from torch import Tensor
 
-from protolens.audit.report import build_report
 from protolens.cli.output import percent, print_table
 from protolens.data.listing import list_photos
 from protolens.data.manifest import build_manifest
 from protolens.runtime.images import open_upright, resize
-from protolens.training.features.backbone import average_window
-from protolens.training.features.store import FeatureStore
-from protolens.training.loop.device import mixed_precision
-from protolens.training.loop.validation import class_indices
 from protolens.training.pipeline import train
 from protolens.training.recipes import load_recipe
 from protolens.training.revision.banning import ban
-from protolens.training.revision.marks import find_marks
 from protolens.training.runs import Run
 
 # In shares of the photo's width and height.
@@ -59,31 +53,38 @@ def write_stamped_set(data: Path, label: str, out: Path) -> None:
             shutil.copyfile(source, folder / f"{number}{source.suffix}")
 
 
-@torch.no_grad()
-def cells_of_test_photos(run: Run) -> Tensor:
-    """[2, N, U, C]: the frozen backbone's cells of the test photos, plain and stamped."""
-    backbone, pairs = run.network.backbone, []
-    for entry in run.record.photos("test"):
-        picture = open_upright(run.photos().read(entry), backbone.size)
-        pixels = np.stack([resize(each, backbone.size) for each in (picture, stamp(picture))])
-        with mixed_precision(torch.device("cpu")):
-            cells, _ = backbone(torch.from_numpy(pixels))
-        pairs.append(average_window(cells.float(), backbone.grid))
-    return torch.stack(pairs, 1)
+class Sway(NamedTuple):
+    """Counts of test photos."""
+
+    photos: int
+    right: int  # without the stamp
+    others: int  # that are not of the stamped class
+    taken: int  # of those, for the stamped class
+    taken_stamped: int
+    changed: int  # labels, by the stamp
+    looked_at: int  # photos in which a chosen region holds the stamp's middle
+    looked_at_stamped: int
 
 
 @torch.no_grad()
-def sway(run: Run, cells: Tensor, label: str) -> list[str]:
-    """One row of the table."""
-    head, truth = run.network.head, class_indices(run.record.photos("test"), run.record.labels)
-    plain, stamped = (head.decide(head.match(each).similarities)["label"] for each in cells)
+def sway(run: Run, label: str) -> Sway:
+    entries, size = run.record.photos("test"), run.network.sight.size
+    middle, answers, looks = torch.tensor(STAMP).view(2, 2).mean(0) * size, [], torch.zeros(2)
+    for entry in entries:
+        picture = open_upright(run.photos().read(entry), size)
+        pixels = np.stack([resize(each, size) for each in (picture, stamp(picture))])
+        outputs = run.network(torch.from_numpy(pixels))
+        answers.append(outputs["label"])
+        if "regions" in outputs:
+            first, last = outputs["regions"][:, :-1].chunk(2, 2)
+            looks += ((first < middle) & (middle < last)).all(2).any(1)
+    plain, stamped = torch.stack(answers, 1)
+    truth = torch.tensor([run.record.labels.index(entry.label) for entry in entries])
     marked = run.record.labels.index(label)
     others = truth != marked
-    return [
-        percent(float((plain == truth).double().mean())),
-        *(f"{(each[others] == marked).sum()} of {others.sum()}" for each in (plain, stamped)),
-        f"{(plain != stamped).sum()} of {len(truth)}",
-    ]
+    taken = (each[others] == marked for each in (plain, stamped))
+    counts = (plain == truth, others, *taken, plain != stamped, *looks)
+    return Sway(len(entries), *(int(each.sum()) for each in counts))
 
 
 def main() -> None:
@@ -95,27 +96,24 @@ def main() -> None:
     args.out.mkdir(parents=True)
     write_stamped_set(args.data, args.label, args.out / "photos")
     manifest, rows = build_manifest(list_photos(args.out / "photos")), []
-    cells = None
     for kind in ("tesnet", "prototree"):
-        train(manifest, load_recipe("fast", kind), args.out / kind)
-        misled = Run.open(args.out / kind)
-        cells = cells_of_test_photos(misled) if cells is None else cells
-        # Do as the report's warning tells its reader.
-        marks = find_marks(misled, FeatureStore(misled.network.backbone, misled.photos()))
-        ids = {mark.prototypes[0] for mark in marks if mark.prototypes}
-        marked = {mark.patch.entry.label for mark in marks if not mark.prototypes}
-        if not marks:
-            raise SystemExit("The report did not find the stamp.")
-        print(f"{kind}: --ban {sorted(ids)} --ban-mark {sorted(marked)}", flush=True)
-        revised = ban(misled, misled.photos(), ids, marked).run
+        misled = train(manifest, load_recipe("fast", kind), args.out / kind)
+        revised = ban(misled, misled.photos(), set(), {args.label}).run
         revised.save(args.out / f"{kind}-revised")
-        runs = {kind: misled, f"{kind}-revised": revised}
-        for name, run in runs.items():
-            report = build_report(run, run.photos(), name)
-            (args.out / f"{name}.html").write_text(report, encoding="utf-8")
-            rows.append([name, *sway(run, cells, args.label)])
-    taken = (f"others taken for {args.label}", "the same, stamped")
-    print_table(("model", "accuracy, no stamp", *taken, "labels that the stamp changes"), rows)
+        for name, run in ((kind, misled), (f"{kind}-revised", revised)):
+            it = sway(run, args.label)
+            rows.append(
+                (
+                    name,
+                    percent(it.right / it.photos),
+                    f"{it.taken} / {it.taken_stamped} of {it.others}",
+                    f"{it.looked_at} / {it.looked_at_stamped} of {it.photos}",
+                    f"{it.changed} of {it.photos}",
+                )
+            )
+    pairs = (f"others taken for {args.label}", "regions at the stamp's place")
+    print("Pairs of counts are without / with the stamp.")
+    print_table(("model", "accuracy, no stamp", *pairs, "labels changed"), rows)
 
 
 if __name__ == "__main__":

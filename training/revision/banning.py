@@ -95,7 +95,9 @@ def _banned_marks(run: Run, photos: Photos, ids: Set[int], marked: Set[str]) -> 
     ]
 
 
-def _on_mark(marks: list[Mark], model: Reasoning, label: str, cell: int, corners: Box | None) -> bool:
+def _on_mark(
+    marks: list[Mark], model: Reasoning, label: str, cell: int, corners: Box | None
+) -> bool:
     return any(m.entry.label == label and m.overlap(model, cell, corners) > 0 for m in marks)
 
 
@@ -108,7 +110,8 @@ def _choose_again(
     marks: list[Mark],
 ) -> list[Patch]:
     """For each column of `removed`, a patch of the same class that is neither banned nor in use."""
-    grid, in_use, found = model.grid, defaultdict(set), {}
+    in_use = defaultdict(set)
+    found: dict[int, Patch] = {}
     for each in model.prototypes:
         in_use[each.source].add(each.corners or each.cell)
 
@@ -121,7 +124,7 @@ def _choose_again(
                     marks, model, entry.label, cell, corners
                 ):
                     row[cell] = True
-        return _with_neighbours(taken, grid)
+        return _with_neighbours(taken, model.grid)
 
     for label in dict.fromkeys(each.label for each in removed.values()):
         own, columns = copy.copy(lesson), torch.zeros_like(head.sources[:, 0], dtype=torch.bool)
