@@ -14,7 +14,8 @@ from PIL import Image, ImageChops, ImageStat
 from protolens.data.found import LeftOut
 from protolens.data.groups import Groups
 from protolens.data.scanning import Scanned
-from protolens.runtime.images import MAX_SIDE, Encoded, read_file
+from protolens.runtime.headers import MAX_SIDE
+from protolens.runtime.images import Encoded, read_file
 from protolens.runtime.parallel import in_order
 from protolens.runtime.signatures import likenesses
 
@@ -107,7 +108,8 @@ def _compare(root: Path, photos: list[Scanned]) -> tuple[list[list[int]], list[t
 def _is_same(root: Path, *photos: Scanned) -> bool:
     files = [read_file(root / photo.path) for photo in photos]
     alike = len({Encoded(data, 1).encoding for data in files}) == 1
-    levels = photos[0].extremes if photos[1].extremes else None
+    values = [value for photo in photos for value in photo.extremes or ()]
+    levels = (min(values), max(values)) if len(values) == 4 else None
     if alike:
         pictures = [Encoded(data, MAX_SIDE, levels).upright()[0] for data in files]
     else:

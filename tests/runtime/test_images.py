@@ -203,7 +203,10 @@ def test_a_wrapped_image_is_told_from_a_damaged_one():
 
 def test_a_costly_format_counts_for_more_memory():
     webp, plain = (Encoded(saved(PICTURE, kind), SIZE).pixel_count for kind in ("WEBP", "PNG"))
-    assert webp >= 3 * plain == 3 * 192 * 128
+    assert webp == 1.5 * plain == 1.5 * 192 * 128
+    data = saved(Image.new("RGB", (8, 8)), "WEBP", lossless=True)
+    sides = struct.pack("<I", 7999 | 7999 << 14)
+    assert refusal(data[:21] + sides + data[25:]) == "too_large"
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
