@@ -63,7 +63,7 @@ def find_copies(root: Path, photos: list[Scanned]) -> Copies:
         kept=[photo for at, photo in enumerate(photos) if at not in gone],
         dropped=[
             (photos[at], photos[original.get(first, first)])
-            for at, first in original.items()
+            for at, first in sorted(original.items(), key=lambda each: photos[each[0]].path)
             if at not in conflicts
         ],
         conflicts=list(conflicts.values()),

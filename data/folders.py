@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from protolens.data.found import LeftOut, Listed, Listing, some_of
-from protolens.data.names import are_numbered, composed, is_no_class, plain_split, split_in, words
+from protolens.data.names import (
+    are_numbered,
+    composed,
+    is_no_class,
+    is_wrapper,
+    may_be_class,
+    plain_split,
+    split_in,
+    words,
+)
 from protolens.schemas.errors import UserError
 from protolens.schemas.sidecar import Split
 
@@ -23,6 +32,9 @@ class _Folder:
         yield from self.images
         for each in self.below.values():
             yield from each.everything()
+
+    def may_hold_classes(self) -> bool:
+        return len(self.below) > 1 or any(each.below for each in self.below.values())
 
     def holds_splits(self) -> bool:
         """Whether a split with class folders lies at any depth."""
@@ -72,8 +84,8 @@ class _Reader:
                     self._leave(each.everything(), "outside", inner.path)
             self.read(inner)
         else:
-            # A lone folder named `train` is a class. Other splits without classes have no labels.
-            if [*splits.values()] == ["train"] and others:
+            # Beside other classes, `train` is a class. A split without classes has no labels.
+            if others and len(splits) == 1 and may_be_class(*splits):
                 others = folder.below
             elif "train" in splits.values() and others:
                 raise UserError(
@@ -106,11 +118,12 @@ class _Reader:
                 f"{self._root} holds several data sets, each with its own splits: "
                 f"{some_of([each.path for each in sets])}. Give one of them as DATA."
             )
-        nested = {name: each for name, each in folder.below.items() if each.below}
-        others = [name for name in folder.below if name not in nested and not plain_split(name)]
-        if len(nested) == 1 and all(map(is_no_class, others)):
-            return next(iter(nested.values()))
-        return sets[0] if sets else None
+        nested = [name for name, each in folder.below.items() if each.may_hold_classes()]
+        if sets or len(nested) != 1:
+            return sets[0] if sets else None
+        others = folder.below.keys() - nested
+        is_alone = all(is_no_class(name) or plain_split(name) == "test" for name in others)
+        return folder.below[nested[0]] if is_alone or is_wrapper(nested[0]) else None
 
     def _read_splits(
         self, folder: _Folder, splits: dict[str, Split], others: dict[str, _Folder]
@@ -136,9 +149,10 @@ class _Reader:
         self._check_level(place, folders)
         for name, each in folders.items():
             repeats = [other for other in each.below if other in folders and folders[other].images]
+            is_class_like = may_be_class(name) and (len(folders) > 1 or plain_split(name) != split)
             if len(repeats) > 1 and not each.images:
                 self._leave(each.everything(), "in a second set of class folders,", each.path)
-            elif is_no_class(name) or (len(folders) == 1 and plain_split(name)):
+            elif is_no_class(name) or (plain_split(name) and not is_class_like):
                 self._leave(each.everything(), "in a folder that names no class:", each.path)
             else:
                 self._read_class(each, composed(name), place, split)

@@ -10,7 +10,7 @@ from pathlib import Path
 from protolens.data.files import IMAGE_SUFFIXES
 from protolens.data.found import LeftOut, Listed, Listing, some_of
 from protolens.data.labels import Labelled
-from protolens.data.names import composed, plain_split, split_in
+from protolens.data.names import composed, may_be_class, plain_split, split_in
 from protolens.schemas.errors import UserError
 from protolens.schemas.sidecar import Split
 
@@ -23,6 +23,7 @@ def as_written(table: str, row: Labelled) -> str:
 def list_tables(root: Path, tables: dict[str, list[Labelled]], images: list[str]) -> Listing:
     """A photo's split is that of its row, else of its table's name, else of its folder."""
     finder, left_out = _Finder(root, tables, images), []
+    has_train_folder = any(_folder_split(path) == "train" for path in images)
     found: dict[str, list[Listed]] = defaultdict(list)
     for table, rows in tables.items():
         named = split_in(posixpath.basename(table).partition(".")[0])[0]
@@ -33,7 +34,7 @@ def list_tables(root: Path, tables: dict[str, list[Labelled]], images: list[str]
             elif not row.label:
                 left_out.append(LeftOut(path, "has no label", where))
             else:
-                by_folder = _folder_split(path, row.label)
+                by_folder = _folder_split(path, row.label, has_train_folder)
                 split = row.split or (named if named != "train" else None) or by_folder
                 found[path].append(Listed(path, row.label, split or "train", row.group))
     photos = []
@@ -50,9 +51,11 @@ def list_tables(root: Path, tables: dict[str, list[Labelled]], images: list[str]
     return Listing(root, f"labels from {some_of(list(tables))}", photos, left_out)
 
 
-def _folder_split(path: str, label: str = "") -> Split | None:
+def _folder_split(path: str, label: str = "", is_sure: bool = True) -> Split | None:
+    """Unless it `is_sure` that folders name splits, one such as `valid` is not taken for one."""
     folders = [] if os.path.isabs(path) else path.split("/")[:-1]
-    return next(filter(None, (plain_split(each) for each in folders if each != label)), None)
+    names = (each for each in folders if each != label and (is_sure or not may_be_class(each)))
+    return next(filter(None, map(plain_split, names)), None)
 
 
 def _key(path: str) -> str:

@@ -11,6 +11,8 @@ SPLITS: dict[str, Split] = {
     **dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "tests", "testing", "eval", "evaluation"), "test"),
 }
+# These are as likely to name a class, as `valid` does beside `invalid`.
+_ALSO_CLASSES = frozenset(("train", "training", "valid", "dev", "eval", "evaluation"))
 IMAGE_WORDS = frozenset(("image", "images", "img", "imgs", "jpegimages"))
 MASK_WORDS = frozenset(
     ("mask", "masks", "seg", "segs", "segmentation", "segmentations", "gt", "groundtruth", "truth")
@@ -30,7 +32,9 @@ def composed(name: str) -> str:
 @lru_cache(maxsize=4096)
 def words(name: str) -> tuple[str, ...]:
     """`seg_TrainSet2` has the words seg, train, set and 2."""
-    spaced = " ".join(_WORD.findall(_INNER_CAPITAL.sub(" ", composed(name)))).casefold()
+    spaced = " ".join(
+        _WORD.findall(_INNER_CAPITAL.sub(" ", unicodedata.normalize("NFKC", name)))
+    ).casefold()
     return tuple(_JOINED_FILLER.sub(r"\1 ", spaced).split())
 
 
@@ -47,6 +51,15 @@ def plain_split(name: str) -> Split | None:
     """`Test_set` names a split and nothing else. `test_tube` does not."""
     split, rest = split_in(name)
     return None if rest else split
+
+
+def may_be_class(name: str) -> bool:
+    return name.casefold() in _ALSO_CLASSES
+
+
+def is_wrapper(name: str) -> bool:
+    """Such as `Dataset` or `images`."""
+    return bool(words(name)) and set(words(name)) <= IMAGE_WORDS | {"data", "dataset"}
 
 
 def is_no_class(name: str) -> bool:

@@ -18,8 +18,8 @@ from protolens.runtime.neighbours import nearest
 LENGTH, _SIDE = 64, 16
 THUMBNAIL = 4 * _SIDE
 ORIENTATIONS = 8
-# Different photos lie about 0.85 apart, a copy within 0.05, and a re-exposed one within 0.3.
-_FARTHEST_COPY = 0.33
+# Different photos lie over 0.5 apart, a copy within 0.05, and a re-exposed one within 0.3.
+_FARTHEST_COPY, _NEAREST_STRANGER = 0.33, 0.5
 # More look-alikes than this are a fixed camera's scene, and not copies of one photo.
 _CROWD = 6
 
@@ -46,19 +46,29 @@ def from_text(text: str) -> np.ndarray:
 
 
 def likenesses(queries: np.ndarray, known: np.ndarray) -> list[Likeness]:
-    """The queries [Q, ORIENTATIONS, LENGTH] that look like copies of known photos [K, LENGTH].
-
-    How near a copy must be shrinks fast as a known photo's own neighbours come closer. A fixed
-    camera's frames, which differ by little more than noise, are then not copies of each other.
-    """
-    crowding = nearest(known, known, _CROWD + 1)[1][:, -1]
-    reach = np.minimum(0.7 * crowding**2, _FARTHEST_COPY) * known.any(1)
+    """The queries [Q, ORIENTATIONS, LENGTH] that look like copies of known photos [K, LENGTH]."""
+    reach = _reach(known)
     indices, distances = nearest(queries.reshape(-1, LENGTH), known, _CROWD)
     rows, places = np.nonzero(distances < reach[indices])
     turned: dict[tuple[int, int], bool] = {}
     for row, index in zip(rows.tolist(), indices[rows, places].tolist(), strict=True):
         turned.setdefault((row // ORIENTATIONS, index), row % ORIENTATIONS > 0)
     return [Likeness(*pair, is_turned) for pair, is_turned in turned.items()]
+
+
+def _reach(known: np.ndarray) -> np.ndarray:
+    """How near each known photo its copy must be: nearer than another photo comes by chance.
+
+    That shrinks as its neighbours come closer. In most sets a wide gap parts a photo's copies from
+    all else. A fixed camera's frames have none, and may well coincide, so there it shrinks more.
+    """
+    if len(known) <= _CROWD:
+        return _FARTHEST_COPY * known.any(1)
+    distances = nearest(known, known, _CROWD + 1)[1].clip(max=1)
+    crowding = distances[:, -1]
+    beyond_copies = np.where(distances > _FARTHEST_COPY, distances, crowding[:, None]).min(1)
+    share = 0.7 * crowding if np.median(beyond_copies) > _NEAREST_STRANGER else 0.05
+    return (share * crowding).clip(max=_FARTHEST_COPY) * known.any(1)
 
 
 @cache

@@ -75,6 +75,15 @@ def test_a_fixed_camera_s_frames_are_all_used(tmp_path, suffix):
     assert (len(found.left_out), found.groups, count(tmp_path, "test")) == (1, [], 10)
 
 
+def test_a_part_that_lands_near_an_earlier_one_is_no_copy(tmp_path):
+    places = [(x, y) for x in range(0, 24, 4) for y in range(0, 16, 4)]
+    for number, (x, y) in enumerate(places):
+        for split, moved in (("train", 0), ("test", 1)):
+            image = frame(2 * number + moved).rotate(0, translate=(x + moved, y), fillcolor=60)
+            save(tmp_path, f"{split}/{number % 2}/{number}.png", image)
+    assert count(tmp_path, "test") == len(places)
+
+
 @pytest.mark.parametrize("suffix", ["png", "jpg"])
 def test_a_burst_is_kept_whole(tmp_path, original, suffix):
     burst = [save(tmp_path, f"train/cat/b{at}.{suffix}", frame(at), quality=90) for at in range(3)]

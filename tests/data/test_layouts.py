@@ -41,6 +41,7 @@ def test_folders_as_people_have_them(tmp_path):
     "classes",
     [
         ("train", "plane"),
+        ("valid", "invalid"),
         ("test_tube", "bullet_train"),
         ("mask", "no_mask"),
         ("photos", "drawings"),
@@ -65,6 +66,7 @@ def test_a_class_may_be_named_like_something_else(tmp_path, classes):
         ("{}/day", None, ["test", "unlabelled", "images"]),
         ("train/{}", None, ["test", "val/val"]),
         ("images/{}", None, ["test_images"]),
+        ("Dataset/{}", None, ["samples"]),
         ("{}", None, ["pets/cat", "pets/dog"]),
     ],
 )

@@ -86,6 +86,14 @@ def test_a_column_marks_the_split(tmp_path, header, marks, split):
     assert count(write_table(tmp_path / "t.csv", f"name,label,{header}", rows), split) == 4
 
 
+def test_a_folder_in_a_table_s_paths_may_name_the_split(tmp_path):
+    rows = put(tmp_path, "valid/{n}.jpg", "invalid/{n}.jpg", "test/{n}.jpg", count=1)
+    for more, val in (([], 0), (put(tmp_path, "train/{n}.jpg", count=1), 2)):
+        table = write_table(tmp_path / "t.csv", "path,label", rows + more)
+        splits = [each.split for each in list_photos(table).photos]
+        assert (splits.count("val"), splits.count("test")) == (val, 2)
+
+
 def test_a_competition_s_download(tmp_path):
     rows = [(Path(path).stem, label) for path, label in put(tmp_path, "train_images/{n}.jpg")]
     unlabelled = [path for path, _ in put(tmp_path, "test_images/{n}.jpg", count=2)]
