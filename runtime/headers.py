@@ -10,6 +10,7 @@ from typing import IO
 import numpy as np
 import pillow_heif
 from PIL import Image, ImageFile, UnidentifiedImageError
+from PIL.TiffImagePlugin import ROWSPERSTRIP, TILELENGTH
 
 from protolens.runtime import avif
 from protolens.runtime.depth import is_deep
@@ -24,8 +25,8 @@ MAX_BYTES = 64 * 2**20
 MAX_PIXELS = 64_000_000
 # JPEG's own limit. Pillow spends memory on each row, however short.
 MAX_SIDE = 65_535
-# No image takes more than about 600 MB to decode.
-_MAX_COSTED_PIXELS = 77_000_000
+# No image takes more than about 550 MB to decode.
+_MAX_COSTED_PIXELS = 68_000_000
 # Pillow decodes a PPM of text, or of an unusual depth, in Python, a value at a time.
 _MAX_SLOW_PIXELS = 2_000_000
 # Naming the formats keeps Pillow from trying others, some of which start outside programs.
@@ -89,10 +90,25 @@ def _open(file: IO[bytes]) -> ImageFile.ImageFile:
 
 def memory_cost(image: ImageFile.ImageFile) -> float:
     """The peak of decoding, as a multiple of the 8 bytes a pixel that most images take."""
-    if is_deep(image):
-        return 2.25 if image.mode.startswith("RGB") else 1.2
-    # These decoders keep buffers of their own, which Pillow then copies.
-    return 1.5 if image.format == "WEBP" or (image.format, image.mode) == ("AVIF", "RGBA") else 1
+    match image.format:
+        case "WEBP":
+            return 2.6 if getattr(image, "is_animated", False) else 1.5
+        case "AVIF":
+            return 1.5 if image.mode == "RGBA" else 1
+        case "HEIF":
+            has_alpha, is_full = image.mode == "RGBA", image.info.get("chroma", 420) != 420
+            if image.info.get("bit_depth", 8) > 8:
+                return 3 if has_alpha else 2 if is_full else 1.3
+            return 1.6 if has_alpha or is_full else 1
+    has_colour = len(image.getbands()) > 2
+    cost = 2.25 if has_colour and is_deep(image) else 1.25 if image.mode in ("I", "F") else 1
+    # libtiff holds a whole strip beside the picture.
+    tags = getattr(image, "tag_v2", {})
+    rows = tags.get(TILELENGTH, tags.get(ROWSPERSTRIP, image.height))
+    in_one_strip = image.format == "TIFF" and not (
+        isinstance(rows, int) and 8 * rows <= image.height
+    )
+    return 1.5 * cost if in_one_strip and has_colour else cost
 
 
 def _check_size(image: ImageFile.ImageFile) -> None:
@@ -131,5 +147,7 @@ def naming_the_cause(file: IO[bytes]) -> Iterator[None]:
         raise NotAnImageError(
             f"This is not an image, or its header is damaged. The formats are {', '.join(FORMATS)}."
         ) from error
+    except MemoryError:
+        raise
     except Exception as error:  # Pillow's plug-ins raise many types for bad bytes.
         raise DamagedImageError(f"The image is truncated or damaged: {error}") from error
