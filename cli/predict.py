@@ -1,7 +1,9 @@
 """Classify and explain image files. When piped, it writes one JSON reply a line."""
 
 import json
+import shutil
 import sys
+import textwrap
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -95,13 +97,15 @@ def _show(file: Path, reply: Reply, in_full: bool) -> None:
     print(printable(reply.summary))
     wording = word(reply)
     table = wording.explanation
-    pairs = zip(table.rows, reply.explanation.matches, strict=True)
     rows = [
-        (f"{number}. {row.title}", row.value, row.detail, row.note, list(match.box))
-        for number, (row, match) in enumerate(pairs, 1)
+        (f"{number}. {row.title}", row.value, row.detail, row.remark, row.note)
+        for number, row in enumerate(table.rows, 1)
     ]
-    print(printable(table.heading))
     totals = [(row.title, row.value, "", "", "") for row in table.totals]
-    print_table(("", "", "", "", "box"), [*rows, *totals])
+    print(printable(table.heading))
+    print_table(("",) * 5, [*rows, *totals])
+    print()
+    print_table(("rows", "box"), [(place.label, list(place.box)) for place in table.places])
+    print(textwrap.fill(table.seen, shutil.get_terminal_size().columns))
     if reply.contrast and wording.why_not:
         print(printable(f"Why not {reply.contrast.label}? {wording.why_not}"))

@@ -8,6 +8,7 @@ import numpy as np
 
 from protolens.runtime.engines import Outputs
 from protolens.runtime.explain.matches import Matches
+from protolens.runtime.explain.places import placed_table
 from protolens.runtime.explain.reader import Floats, Probabilities, Reader, Reading
 from protolens.runtime.explain.wording import Names, describe, shown, told_apart
 from protolens.schemas.reasoning import Concepts, Reasoning
@@ -16,6 +17,7 @@ from protolens.schemas.reply import (
     ConceptsContrast,
     ConceptsExplanation,
     Evidence,
+    ImageSize,
     Options,
     Reply,
 )
@@ -85,12 +87,13 @@ class ConceptsReader(Reader):
     def word(reply: Reply, names: Names, most: int | None) -> Wording:
         why, other = reply.explanation, reply.contrast
         assert isinstance(why, ConceptsExplanation)
+        label, size, track = names.label(reply.label), reply.image, _sums(why, most)
         if not isinstance(other, ConceptsContrast) or other.label == reply.label:
-            return Wording(explanation=_table(why, reply.label, names, most, _sums(why, most)))
-        track = _sums(why, most) + _sums(other, most)
+            return Wording(explanation=_table(why, label, size, names, most, track))
+        track += _sums(other, most)
         return Wording(
-            explanation=_table(why, reply.label, names, most, track),
-            contrast=_table(other, other.label, names, most, track),
+            explanation=_table(why, label, size, names, most, track),
+            contrast=_table(other, names.label(other.label), size, names, most, track),
             why_not=_why_not(why.score, other.score),
         )
 
@@ -125,7 +128,12 @@ def _sums(why: ConceptsExplanation, most: int | None) -> list[float]:
 
 
 def _table(
-    why: ConceptsExplanation, label: str, names: Names, most: int | None, track: list[float]
+    why: ConceptsExplanation,
+    label: str,
+    size: ImageSize,
+    names: Names,
+    most: int | None,
+    track: list[float],
 ) -> Table:
     """Each bar starts where the last one ended. The track has room for every value in `track`."""
     listed, sums = why.evidence[:most], _sums(why, most)
@@ -152,9 +160,8 @@ def _table(
         )
     if rounding := score - rest - sum(shown(each.contribution) for each in listed):
         totals.append(Row(title="Rounding", value=f"{rounding:+}", emphasis="minor"))
-    name = names.label(label)
-    totals.append(Row(title=f"Score of {name}", value=f"{score}", bar=bar(0, why.score)))
-    return Table(heading=f"Evidence for {name}", rows=rows, totals=totals)
+    totals.append(Row(title=f"Score of {label}", value=f"{score}", bar=bar(0, why.score)))
+    return placed_table(f"Evidence for {label}", rows, totals, listed, size)
 
 
 def _why_not(winning: float, losing: float) -> str:

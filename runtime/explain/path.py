@@ -7,6 +7,7 @@ import numpy as np
 
 from protolens.runtime.engines import Outputs
 from protolens.runtime.explain.matches import Matches
+from protolens.runtime.explain.places import placed_table
 from protolens.runtime.explain.reader import Floats, Probabilities, Reader, Reading
 from protolens.runtime.explain.wording import Names, describe, told_apart
 from protolens.schemas.reasoning import Node, Reasoning, Tree
@@ -93,7 +94,7 @@ class PathReader(Reader):
     def word(reply: Reply, names: Names, most: int | None) -> Wording:
         why, other = reply.explanation, reply.contrast
         assert isinstance(why, PathExplanation)
-        table = _table(why.steps, reply.label, names)
+        table = _table(why.steps, reply, names)
         if not isinstance(other, PathContrast) or other.label == reply.label:
             return Wording(explanation=table)
         if other.step is None:
@@ -144,16 +145,16 @@ def _summary(label: str, steps: list[Step]) -> str:
 def _summary_of_regions(label: str, steps: list[Step]) -> str:
     found = [index for index, step in enumerate(steps) if step.present]
     if not found:
-        return f"{label}, only by elimination: no part is enough like any patch asked about."
+        return f"{label}, only by elimination: no part that was seen is enough like any patch."
     because = (
         f"{label}, because a part of the image looks like {describe(steps[found[-1]].prototype)}"
     )
     if found[-1] < len(steps) - 1:
-        because += f" and no part is enough like {describe(steps[-1].prototype)}"
+        because += f" and no part that was seen is enough like {describe(steps[-1].prototype)}"
     return f"{because}. The tree asked {len(steps)} question{'s' * (len(steps) > 1)}."
 
 
-def _table(steps: list[Step], label: str, names: Names) -> Table:
+def _table(steps: list[Step], reply: Reply, names: Names) -> Table:
     """Each bar is a similarity, and its tick the threshold."""
     values = [value for step in steps for value in (step.similarity, step.threshold)]
     low, span = min(0.0, *values), max(1.0, *values) - min(0.0, *values)
@@ -162,6 +163,7 @@ def _table(steps: list[Step], label: str, names: Names) -> Table:
             title=names.prototype(step.prototype),
             value=_ANSWERS[step.present],
             detail=_comparison(step),
+            remark=f"the closest of {step.patches} patches" if step.patches > 1 else "",
             note="close call" if abs(step.similarity - step.threshold) < _CLOSE else "",
             emphasis="strong" if step.present else "absent",
             bar=Bar(
@@ -170,11 +172,9 @@ def _table(steps: list[Step], label: str, names: Names) -> Table:
         )
         for step in steps
     ]
-    return Table(
-        heading="The tree asks: does a part of the photo look like this patch?",
-        rows=rows,
-        totals=[Row(title=f"These answers lead to {names.label(label)}")],
-    )
+    heading = "The tree asks: does a part of the photo look like this patch?"
+    totals = [Row(title=f"These answers lead to {names.label(reply.label)}")]
+    return placed_table(heading, rows, totals, steps, reply.image)
 
 
 def _comparison(step: Step) -> str:

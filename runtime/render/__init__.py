@@ -19,18 +19,20 @@ from protolens.runtime.render.canvas import (
     RULE,
     TRACK,
     Canvas,
-    clear_spots,
     fitted,
 )
 from protolens.runtime.render.fonts import LegibleNames, legible
+from protolens.runtime.render.places import draw_places, scaled_box
 from protolens.schemas.reply import Match, Reply
 from protolens.schemas.wording import Row, Wording
 
-PHOTO_SIDE = 640
+PHOTO_SIDE = 600
 _WIDTH, _MARGIN, _HEADER = 1600, 48, 170
 _ROWS_LEFT, _RIGHT = 2 * _MARGIN + PHOTO_SIDE, _WIDTH - _MARGIN
-_TILE, _ROW, _SUM_ROW, _LINE, _BADGE = 76, 88, 52, 32, 34
-_BAR_LEFT, _TEXT_LEFT = _RIGHT - 160, _ROWS_LEFT + 2 * _TILE + 76
+# The reasons that count are large enough to judge their likeness. The others take less room.
+_TILES = {"strong": 152, "minor": 96, "absent": 96}
+_GAP, _SUM_ROW, _LINE = 12, 52, 30
+_BAR_LEFT, _TEXT_LEFT = _RIGHT - 128, _ROWS_LEFT + 2 * _TILES["strong"] + 76
 _LEGEND = "Left: the closest part of the photo. Right: the training patch."
 _CHARACTERS_A_LINE = 54
 
@@ -44,11 +46,11 @@ def render(reply: Reply, photo: Image.Image, bundle: Bundle) -> bytes:
     shown = photo.resize(fitted(photo.size, PHOTO_SIDE, PHOTO_SIDE), Image.Resampling.BICUBIC)
     notes, top = _notes(reply, wording, names), _HEADER + (0 if reply.familiar else 72)
     left_height = shown.height + 16 + _LINE * len(notes)
-    right_height = 68 + _ROW * len(rows) + _SUM_ROW * len(table.totals)
+    right_height = 68 + sum(map(_height, table.rows)) + _SUM_ROW * len(table.totals)
     canvas = Canvas(_WIDTH, top + max(left_height, right_height) + _MARGIN)
 
     _draw_header(canvas, reply, names)
-    _draw_photo(canvas, shown, top, rows, reply)
+    draw_places(canvas, shown, (_MARGIN, top), table.places, reply.image)
     for line, (parts, colour) in enumerate(notes, 1):
         baseline = top + shown.height + 16 + _LINE * line
         canvas.text(_MARGIN, baseline, parts, 20, colour, room=PHOTO_SIDE)
@@ -57,9 +59,9 @@ def render(reply: Reply, photo: Image.Image, bundle: Bundle) -> bytes:
     y = top + 68
     for number, (row, match) in enumerate(rows, 1):
         _draw_row(canvas, row, y)
-        canvas.badge(_ROWS_LEFT + 17, y + _ROW / 2, number, row.emphasis)
-        _draw_pair(canvas, match, y + (_ROW - _TILE) // 2, photo, reply, bundle)
-        y += _ROW
+        canvas.badge(_ROWS_LEFT + 17, y + _height(row) / 2, number, row.emphasis)
+        _draw_pair(canvas, match, y + _GAP // 2, _TILES[row.emphasis], photo, reply, bundle)
+        y += _height(row)
     for index, row in enumerate(table.totals):
         _draw_total(canvas, row, y + index * _SUM_ROW)
 
@@ -70,12 +72,13 @@ def render(reply: Reply, photo: Image.Image, bundle: Bundle) -> bytes:
 
 def _notes(reply: Reply, wording: Wording, names: Names) -> list[tuple[list[str], str]]:
     """The lines under the photo, each with its colour."""
-    notes = [
+    notes = [([line], INK) for line in textwrap.wrap(wording.explanation.seen, _CHARACTERS_A_LINE)]
+    if reply.alternatives:
+        notes += [([" "], INK), (["Alternatives"], INK)]
+    notes += [
         ([names.label(each.label), f"   {_percent(each.probability)}"], MUTED)
         for each in reply.alternatives[:5]
     ]
-    if notes:
-        notes.insert(0, (["Alternatives"], INK))
     if reply.contrast and wording.why_not:
         notes += [([" "], INK), (["Why not ", names.label(reply.contrast.label), "?"], INK)]
         notes += [([line], MUTED) for line in textwrap.wrap(wording.why_not, _CHARACTERS_A_LINE)]
@@ -101,48 +104,40 @@ def _draw_header(canvas: Canvas, reply: Reply, names: Names) -> None:
         canvas.text(_MARGIN + 20, _HEADER + 28, warning, 22, CAUTION_INK, bold=True)
 
 
-def _scaled_box(match: Match, reply: Reply, picture: Image.Image) -> tuple[float, ...]:
-    scales = (picture.width / reply.image.width, picture.height / reply.image.height) * 2
-    return tuple(value * scale for value, scale in zip(match.box, scales, strict=True))
-
-
-def _draw_photo(
-    canvas: Canvas, shown: Image.Image, top: int, rows: list[tuple[Row, Match]], reply: Reply
-) -> None:
-    canvas.image.paste(shown, (_MARGIN, top))
-    boxes = []
-    for row, match in rows:
-        x0, y0, x1, y1 = _scaled_box(match, reply, shown)
-        boxes.append(((_MARGIN + x0, top + y0, _MARGIN + x1, top + y1), row.emphasis))
-    for box, emphasis in sorted(boxes, key=lambda each: each[1] == "strong"):
-        canvas.frame(box, emphasis)
-    spots = clear_spots([box[:2] for box, _ in boxes], _BADGE, _MARGIN + shown.width)
-    for number, (spot, (_, emphasis)) in enumerate(zip(spots, boxes, strict=True), 1):
-        canvas.badge(*spot, number, emphasis)
+def _height(row: Row) -> int:
+    return _TILES[row.emphasis] + _GAP
 
 
 def _draw_pair(
-    canvas: Canvas, match: Match, y: int, photo: Image.Image, reply: Reply, bundle: Bundle
+    canvas: Canvas,
+    match: Match,
+    y: int,
+    side: int,
+    photo: Image.Image,
+    reply: Reply,
+    bundle: Bundle,
 ) -> None:
-    x0, y0, x1, y1 = _scaled_box(match, reply, photo)
+    x0, y0, x1, y1 = scaled_box(match.box, reply.image, photo)
     here = photo.crop((int(x0), int(y0), max(round(x1), int(x0) + 1), max(round(y1), int(y0) + 1)))
-    canvas.tile(here, _ROWS_LEFT + 48, y, _TILE)
-    x = _ROWS_LEFT + 56 + _TILE
+    x = _ROWS_LEFT + 56 + _TILES["strong"]
+    canvas.tile(here, x - 8 - side, y, side)
     if patch := bundle.picture(match.prototype.id):
-        canvas.tile(open_upright(patch, _TILE), x, y, _TILE)
+        canvas.tile(open_upright(patch, side), x, y, side)
     else:
-        canvas.rounded((x, y, x + _TILE, y + _TILE), 8, TRACK)
-        canvas.text(x + _TILE / 2, y + 45, f"#{match.prototype.id}", 18, MUTED, align="middle")
+        canvas.rounded((x, y, x + side, y + side), 8, TRACK)
+        number = f"#{match.prototype.id}"
+        canvas.text(x + side / 2, y + side / 2 + 7, number, 18, MUTED, align="middle")
 
 
-def _draw_row(canvas: Canvas, row: Row, y: int) -> None:
-    canvas.draw.line((_ROWS_LEFT, y, _RIGHT, y), RULE)
-    canvas.text(_RIGHT, y + 38, row.value, 22, _colour(row), bold=True, align="right")
-    canvas.text(_BAR_LEFT, y + 38, row.note, 18, AGAINST, bold=True)
-    room = _BAR_LEFT - 12 - _TEXT_LEFT
-    canvas.text(_TEXT_LEFT, y + 38, row.title, 22, room=room)
-    canvas.text(_TEXT_LEFT, y + 68, row.detail, 18, MUTED, room=room)
-    _draw_bar(canvas, row, y + 55)
+def _draw_row(canvas: Canvas, row: Row, top: int) -> None:
+    canvas.draw.line((_ROWS_LEFT, top, _RIGHT, top), RULE)
+    y, room = top + _height(row) // 2, _RIGHT - _TEXT_LEFT
+    canvas.text(_TEXT_LEFT, y - 20, row.title, 22, room=room - 84)
+    canvas.text(_RIGHT, y - 20, row.value, 22, _colour(row), bold=True, align="right")
+    canvas.text(_TEXT_LEFT, y + 8, row.detail, 17, MUTED, room=room - 92 * bool(row.note))
+    canvas.text(_RIGHT, y + 8, row.note, 17, AGAINST, bold=True, align="right")
+    canvas.text(_TEXT_LEFT, y + 34, row.remark, 17, MUTED, room=_BAR_LEFT - 8 - _TEXT_LEFT)
+    _draw_bar(canvas, row, y + 21)
 
 
 def _draw_total(canvas: Canvas, row: Row, y: int) -> None:

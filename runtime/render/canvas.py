@@ -12,7 +12,6 @@ INK, MUTED, RULE, TRACK = "#18212b", "#5a6673", "#dde2e7", "#eef1f4"
 ACCENT, MARK, AGAINST = "#0b6e75", "#ffc933", "#b4472c"
 CAUTION, CAUTION_INK = "#fff3d1", "#6b4a00"
 
-Point = tuple[float, float]
 Rectangle = tuple[float, float, float, float]
 # Pillow draws shapes with hard edges, so each is drawn this much larger and reduced.
 _SMOOTHING = 3
@@ -67,11 +66,14 @@ class Canvas:
 
     def badge(self, x: float, y: float, number: int, emphasis: Emphasis) -> None:
         """A number in a disc around (x, y)."""
-        radius, size = (14, 15) if emphasis == "minor" else (17, 18)
+        self.tag((x - 17, y - 17, x + 17, y + 17), str(number), emphasis, radius=17)
+
+    def tag(self, box: Rectangle, text: str, emphasis: Emphasis, radius: float = 6) -> None:
+        left, top, right, bottom = box
         fill = MARK if emphasis == "strong" else "white"
-        for reach, colour in ((radius, INK), (radius - 2, fill)):
-            self.rounded((x - reach, y - reach, x + reach, y + reach), reach, colour)
-        self.text(x, y + round(0.37 * size), str(number), size, bold=True, align="middle")
+        self.rounded(box, radius, INK)
+        self.rounded((left + 2, top + 2, right - 2, bottom - 2), radius - 2, fill)
+        self.text((left + right) / 2, (top + bottom) / 2 + 7, text, 18, bold=True, align="middle")
 
     def frame(self, box: Rectangle, emphasis: Emphasis) -> None:
         """Yellow, thin and white, or dashed. The dark edge shows it on any photo."""
@@ -90,19 +92,6 @@ class Canvas:
         for y in range(top, bottom, 14):
             for x in (left, right):
                 self.draw.line((x, y, x, min(y + 8, bottom)), "white", 3)
-
-
-def clear_spots(corners: Sequence[Point], size: float, right: float) -> list[Point]:
-    """A place for each box's number. Boxes often coincide, so it moves along until it is clear."""
-    spots: list[Point] = []
-    for left, y in corners:
-        x = left
-        while any(abs(x - a) < size and abs(y - b) < size for a, b in spots):
-            x += size / 2
-            if x > right:
-                x, y = left, y + size
-        spots.append((x, y))
-    return spots
 
 
 def fitted(size: tuple[int, int], width: int, height: int) -> tuple[int, int]:

@@ -54,6 +54,7 @@ async function picture(response) {
 
 export const listModels = async () => (await (await send("models")).json()).models;
 export const predict = async (...call) => (await post("predict", ...call)).json();
+export const match = async (...call) => (await post("match", ...call)).json();
 export const render = async (...call) => (await post("render", ...call)).blob();
 export const preview = async (file, signal) => picture(await post("preview", file, {}, signal));
 

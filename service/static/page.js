@@ -2,6 +2,7 @@
 
 import * as api from "./api.js";
 import { byId, element, percent } from "./dom.js";
+import { resetLikeness } from "./likeness.js";
 import { showReasons } from "./reasons.js";
 import { showPhoto } from "./stage.js";
 
@@ -70,6 +71,7 @@ function refresh() {
     showVerdict(reply);
     showPhoto(photo, reply.image);
     showReasons(reply, photo);
+    resetLikeness(reply, photo);
     showResult(true);
     if (reply.contrast) byId("contrast").scrollIntoView({ block: "nearest" });
     byId("status").replaceChildren(file.name, element("span", "spoken", `: ${reply.summary}`));

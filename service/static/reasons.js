@@ -1,10 +1,10 @@
 // The rows of an explanation: a part of the photo, the patch that it resembles, and its effect.
 
-import * as api from "./api.js";
 import { byId, element, place } from "./dom.js";
-import { shares, showBoxes, showHeat } from "./stage.js";
+import { checkMatch } from "./likeness.js";
+import { shares, showHeat, showPlaces } from "./stage.js";
+import { patchTile, picture } from "./tiles.js";
 
-const TILE = 128;
 const name = (text) => element("bdi", "", text);
 
 /** The service words the rows, so that the page, the PNG and the report agree. */
@@ -16,13 +16,14 @@ export function showReasons(reply, photo) {
   const matches = shown.evidence ?? shown.steps;
   const rows = table.rows.map((row, index) => matchRow(row, matches[index], index + 1, reply, photo));
   byId("heading").replaceChildren(table.heading);
+  byId("seen").textContent = table.seen;
   byId("rows").className = explanation.kind;
   byId("rows").replaceChildren(...rows);
   byId("total").replaceChildren(...table.totals.map(sumRow));
   byId("contrast").replaceChildren(...(wording.why_not ? whyNot(contrast.label, wording) : []));
   const parting = wording.parting ?? -1;
   rows[parting]?.classList.add("parting");
-  connect(rows, showBoxes(matches, table.rows, reply.image), matches, parting);
+  connect(rows, showPlaces(table.places, reply.image), matches, parting);
 }
 
 function whyNot(label, { explanation, contrast, why_not }) {
@@ -44,63 +45,53 @@ function sumRow({ title, value, bar }) {
   return element("div", "sum", ...parts, bar ? track(bar) : "");
 }
 
-function matchRow({ title, value, detail, note, emphasis, bar }, match, number, reply, photo) {
-  const { id, name: given, patch } = match.prototype;
-  const theirs = element("span", "tile", `#${id}`);
-  const show = (image) => theirs.replaceChildren(tile(image, [0, 0, 1, 1], "The training patch"));
-  // Without its picture, a patch still shows its id.
-  if (patch) api.patch(patch, reply.model.version).then(show, () => {});
+function matchRow({ title, value, detail, remark, note, emphasis, bar }, match, number, reply, photo) {
+  const { id, name: given } = match.prototype;
+  const yours = element("button", "tile", picture(photo, shares(match.box, reply.image), "The part of your photo"));
+  yours.title = "Check what this row saw, on its own";
+  yours.addEventListener("click", (event) => {
+    event.stopPropagation();
+    checkMatch(match, number);
+  });
   const row = element(
     "li",
     `row ${emphasis}`,
     element("span", `badge ${emphasis}`, number),
-    element("span", "tile", tile(photo, shares(match, reply.image), "The part of your photo")),
-    theirs,
+    yours,
+    patchTile(match.prototype, reply.model.version, "The training patch"),
     element("span", "title", name(title), given ? element("small", "", ` #${id}`) : ""),
     element("span", "value", value),
-    element("span", "detail", detail, note ? element("b", "note", ` ${note}`) : ""),
+    element("span", "detail", detail, note ? element("b", "note", ` ${note}`) : "", element("span", "remark", remark)),
     track(bar),
   );
   row.tabIndex = 0;
   return row;
 }
 
-function tile(image, [left, top, width, height], description) {
-  const [fullWidth, fullHeight] = [image.naturalWidth, image.naturalHeight];
-  const source = [left * fullWidth, top * fullHeight, width * fullWidth, height * fullHeight];
-  const scale = TILE / Math.max(source[2], source[3]);
-  const canvas = element("canvas");
-  [canvas.width, canvas.height] = source.slice(2).map((side) => Math.max(side * scale, 1));
-  canvas.getContext("2d").drawImage(image, ...source, 0, 0, canvas.width, canvas.height);
-  canvas.setAttribute("role", "img");
-  canvas.setAttribute("aria-label", description);
-  return canvas;
-}
-
-/** Pointing at a row or a box, or focusing a row, lights both. `resting` is lit otherwise. */
-function connect(rows, marks, matches, resting) {
+/** Pointing at a row, or focusing it, lights it and its place. `resting` is lit otherwise. */
+function connect(rows, places, matches, resting) {
   const light = (lit) => {
-    rows.forEach((row, index) => {
-      for (const node of [row, ...marks[index]]) node.classList.toggle("lit", index === lit);
-    });
+    rows.forEach((row, index) => row.classList.toggle("lit", index === lit));
+    for (const { rows: own, box, tag } of places) {
+      for (const node of [box, tag]) node.classList.toggle("lit", own.includes(lit));
+    }
     showHeat(matches[lit]);
     byId("caption").textContent = matches[lit]
       ? `The brighter, the more like patch ${matches[lit].prototype.id}.`
-      : "Point at a row, or tap it, to see where its patch matches.";
+      : "Drag a box on the photo to see which patches it looks like.";
   };
   const rest = () => {
     const focused = rows.indexOf(document.activeElement);
     light(focused < 0 ? resting : focused);
   };
   rows.forEach((row, index) => {
-    for (const node of [row, ...marks[index]]) {
-      node.addEventListener("pointerenter", () => light(index));
-      node.addEventListener("pointerleave", rest);
-      node.addEventListener("click", () => row.focus());
-    }
+    row.addEventListener("pointerenter", () => light(index));
+    row.addEventListener("pointerleave", rest);
+    row.addEventListener("click", () => row.focus());
     row.addEventListener("focus", () => light(index));
     row.addEventListener("blur", rest);
     row.addEventListener("keydown", ({ key }) => key === "Escape" && row.blur());
   });
+  for (const { rows: own, tag } of places) tag.addEventListener("click", () => rows[own[0]]?.focus());
   light(resting);
 }

@@ -1,12 +1,12 @@
-// The photo, its numbered boxes, and the heat map of the match that is pointed at.
+// The photo, its numbered rectangles, and the heat map of the match that is pointed at.
 
 import { byId, element, place } from "./dom.js";
 
-// About a number's width, as a share of the photo's on a phone.
-const BADGE = 0.075;
+// About the height of a tag and the width of a character, as shares of the photo on a phone.
+const [TAG, CHARACTER] = [0.07, 0.022];
 
-/** A match's box as shares of the photo: [left, top, width, height]. */
-export function shares({ box: [x0, y0, x1, y1] }, { width, height }) {
+/** A rectangle as shares of the photo: [left, top, width, height]. */
+export function shares([x0, y0, x1, y1], { width, height }) {
   return [x0 / width, y0 / height, (x1 - x0) / width, (y1 - y0) / height];
 }
 
@@ -15,38 +15,40 @@ export function showPhoto(photo, size) {
   byId("stage").style.setProperty("--ratio", size.width / size.height);
 }
 
-/** Returns, for each match, its box and its number. */
-export function showBoxes(matches, rows, size) {
+/** Returns each place's rows, with its box and its tag. */
+export function showPlaces(places, size) {
   const taken = [];
-  const marks = matches.map((match, index) => {
-    const [left, top, width, height] = shares(match, size);
-    const kind = rows[index].emphasis;
-    const [x, y] = clearSpot(left, top, taken, size.width / size.height);
-    return [
-      place(element("div", `box ${kind}`), { left, top, width, height }),
-      place(element("span", `badge ${kind}`, index + 1), { left: x, top: y }),
-    ];
+  const drawn = places.map(({ box: corners, rows, label, emphasis, whole }) => {
+    const [left, top, width, height] = shares(corners, size);
+    const box = place(element("div", `box ${emphasis}`), { left, top, width, height });
+    const tag = element("span", `tag ${emphasis}`, label);
+    if (whole) place(tag, { right: 0, bottom: 0 });
+    else place(tag, clearSpot(left, top, label, taken, size.width / size.height));
+    return { rows, box, tag };
   });
-  byId("boxes").replaceChildren(...marks.flat());
-  return marks;
+  byId("boxes").replaceChildren(...drawn.flatMap(({ box, tag }) => [box, tag]));
+  return drawn;
 }
 
-/** Prototypes often share a box, so a number moves along its edge until it is clear. */
-function clearSpot(left, top, taken, ratio) {
-  const [wide, high] = [BADGE / Math.min(ratio, 1), BADGE * Math.max(ratio, 1)];
-  let [x, y] = [left, top];
-  while (taken.some(([a, b]) => Math.abs(x - a) < 0.7 * wide && Math.abs(y - b) < 0.7 * high)) {
-    x += wide / 4;
-    if (x > 1) [x, y] = [left, y + high];
+/** Above a box's corner, or as far along its edge as it takes to be clear of the other tags. */
+function clearSpot(left, top, label, taken, ratio) {
+  const [wide, high] = [((label.length + 2) * CHARACTER) / Math.min(ratio, 1), TAG * Math.max(ratio, 1)];
+  const start = Math.max(Math.min(left, 1 - wide), 0);
+  let [x, y] = [start, Math.max(top - high / 2, 0)];
+  while (taken.some(([a, b, end]) => x < end && a < x + wide && Math.abs(y - b) < 0.99 * high)) {
+    x += 0.01;
+    if (x + wide > 1) [x, y] = [start, y + high];
   }
-  taken.push([x, y]);
-  return [x, y];
+  taken.push([x, y, x + wide]);
+  return { left: x, top: y };
 }
 
 /** Dims the photo where the match is weak. An absent one stays dim: it is short of its threshold. */
 export function showHeat(match) {
   byId("stage").classList.toggle("pointing", Boolean(match));
   if (!match) return;
+  // A region has one similarity, so it must not seem to fade towards its edge.
+  byId("heat").classList.toggle("flat", `${match.box}` === `${match.seen}`);
   const values = match.heatmap.flat();
   const low = Math.min(...values);
   const span = Math.max(...values, match.threshold ?? low) - low || 1;

@@ -35,13 +35,27 @@ def reply(model, photo):
 def test_a_box_is_drawn_where_the_reply_puts_it(model, reply):
     """The photo is at half the size of the image as sent, and is shown at a quarter."""
     size = ImageSize(width=4 * PHOTO_SIDE, height=2 * PHOTO_SIDE)
-    reply = with_one_match(reply, box=(400, 200, 1200, 800)).model_copy(update={"image": size})
+    box = (400, 200, 1200, 800)
+    reply = with_one_match(reply, box=box, seen=box).model_copy(update={"image": size})
     png = render(reply, Image.new("RGB", (2 * PHOTO_SIDE, PHOTO_SIDE), "#123456"), model.bundle)
     top, left = (each.min() for each in where(png, "#123456"))
     rows, columns = where(png, MARK)
     on_photo = columns < left + PHOTO_SIDE
     corner = columns[on_photo].max() - left, rows[on_photo].max() - top
     assert corner == pytest.approx((300, 200), abs=3)
+
+
+def test_rows_that_share_a_region_do_not_hide_it(model, reply):
+    """Ten terms cover no more of the photo than one does, apart from a longer tag."""
+    field = "evidence" if reply.explanation.kind == "concepts" else "steps"
+    one = with_one_match(reply, box=(20, 20, 90, 90), seen=(20, 20, 90, 90))
+    why = one.explanation.model_copy(update={field: getattr(one.explanation, field) * 10})
+    photo, left = Image.new("RGB", (PHOTO_SIDE, PHOTO_SIDE), "#123456"), []
+    for each in (one, one.model_copy(update={"explanation": why})):
+        left.append(
+            (where(render(each, photo, model.bundle), "#123456")[1] < 48 + PHOTO_SIDE).sum()
+        )
+    assert 0 < left[0] - left[1] < 40 * 30
 
 
 def test_a_name_is_drawn_if_a_font_has_it_and_else_the_id(model, reply, photo):

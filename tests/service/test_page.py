@@ -53,12 +53,17 @@ def rectangles(page, selector):
     )
 
 
-def assert_boxes_sit_right(page, reply):
+def in_pixels(page, selector, reply):
+    """Rectangles on the page, in pixels of the image as sent."""
     [(left, top, right, bottom)] = rectangles(page, "#photo")
     scale = reply["image"]["width"] / (right - left)
     assert scale * (bottom - top) == pytest.approx(reply["image"]["height"], abs=1)
-    drawn = (np.array(rectangles(page, ".box")) - [left, top, left, top]) * scale
-    assert drawn == pytest.approx(np.array([each["box"] for each in matches_in(reply)]), abs=1)
+    return (np.array(rectangles(page, selector)) - [left, top, left, top]) * scale
+
+
+def assert_boxes_sit_right(page, reply):
+    distinct = {tuple(each[name]) for each in matches_in(reply) for name in ("box", "seen")}
+    assert in_pixels(page, ".box", reply) == pytest.approx(np.array(sorted(distinct)), abs=1)
 
 
 def test_it_shows_the_reply_on_a_desk_and_on_a_phone(page, server, photo, kind):
@@ -68,6 +73,7 @@ def test_it_shows_the_reply_on_a_desk_and_on_a_phone(page, server, photo, kind):
     expect(page.locator("#summary")).to_have_text(reply["summary"])
     expect(page.get_by_label("The training patch")).to_have_count(len(matches))
     expect(page.locator("#generated")).to_be_hidden()
+    expect(page.locator("#seen")).to_contain_text("saw each box alone")
     if kind == "tesnet":
         values = [f"{each['contribution']:+.2f}" for each in matches]
         bars, [score] = rectangles(page, ".row .fill"), rectangles(page, "#total .fill")
@@ -83,15 +89,54 @@ def test_it_shows_the_reply_on_a_desk_and_on_a_phone(page, server, photo, kind):
 
 
 def test_pointer_and_keyboard_light_a_box_and_its_heat_map(page, server, photo):
-    explain(page, server, photo.read_bytes())
+    reply = explain(page, server, photo.read_bytes())
     page.locator(".row").nth(2).hover()
-    expect(page.locator("#boxes .badge.lit")).to_have_text("3")
+    expect(page.locator(".row.lit .badge")).to_have_text("3")
+    assert in_pixels(page, ".box.lit", reply)[0] == pytest.approx(
+        matches_in(reply)[2]["box"], abs=1
+    )
     expect(page.locator("#heat")).to_have_css("opacity", "1")
     page.mouse.move(0, 0)
     expect(page.locator("#heat")).to_have_css("opacity", "0")
     page.locator("#alternatives button").last.focus()
     page.keyboard.press("Tab")
-    expect(page.locator("#boxes .badge.lit")).to_have_text("1")
+    expect(page.locator(".row.lit .badge")).to_have_text("1")
+
+
+def test_a_rows_region_can_be_checked_on_its_own(page, server, photo, kind):
+    match = matches_in(explain(page, server, photo.read_bytes(), kind))[0]
+    with page.expect_response("**/match?*prototype=*") as answer:
+        page.locator(".row button").first.press("Enter")
+    alone = answer.value.json()
+    assert alone["prototype"] == match["prototype"]
+    assert alone["similarity"] == pytest.approx(match["similarity"], abs=0.05)
+    expect(page.locator("#checked")).to_contain_text(f"of {alone['similarity']:.2f} to patch")
+    assert fits_a_phone(page)
+    page.click("#close")
+    expect(page.locator("#likeness")).to_be_hidden()
+
+
+def test_a_dragged_box_shows_the_patches_that_it_looks_like(page, server, photo):
+    reply = explain(page, server, photo.read_bytes())
+    [(left, top, right, bottom)] = rectangles(page, "#photo")
+    # Backwards, and past the photo's edge.
+    page.mouse.move((left + right) / 2, (top + 3 * bottom) / 4)
+    page.mouse.down()
+    page.mouse.move(left - 10, (3 * top + bottom) / 4, steps=3)
+    with page.expect_response("**/match?*") as answer:
+        page.mouse.up()
+    width, height = reply["image"].values()
+    box, file = (0, height // 4, width // 2, 3 * height // 4), io.BytesIO()
+    assert in_pixels(page, "#chosen", reply)[0] == pytest.approx(box, abs=1)
+    Image.open(photo).crop(box).save(file, "PNG")
+    expected = server.client.post("/match", content=file.getvalue()).json()["matches"]
+    expected = {each["prototype"]["id"]: each["similarity"] for each in expected}
+    found = {each["prototype"]["id"]: each["similarity"] for each in answer.value.json()["matches"]}
+    assert found == pytest.approx({id_: expected[id_] for id_ in found}, abs=0.05)
+    expect(page.locator("#alike b")).to_have_text(["Yours", *map("{:.2f}".format, found.values())])
+    expect(page.get_by_label("A patch that is like it")).to_have_count(5)
+    explain(page, server, photo.read_bytes(), name="next.jpg")
+    expect(page.locator("#likeness")).to_be_hidden()
 
 
 def test_an_alternative_shows_why_it_lost(page, server, photo, kind):
