@@ -15,7 +15,7 @@ from protolens.schemas.errors import HeadTooLargeError, SlowUploadError, UserErr
 from protolens.service import metrics
 from protolens.service.settings import Settings
 
-MAX_CONNECTIONS = 2048
+MAX_CONNECTIONS = 1024
 MAX_HEAD_BYTES, MAX_HEADERS = 2**15, 128
 # Requests that a client may send ahead of their replies.
 _MAX_PIPELINED = 16
@@ -77,6 +77,12 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._head_since = None
         super().on_headers_complete()
+
+    def on_response_complete(self) -> None:
+        # What had arrived of a refused body would stay for as long as the connection.
+        if self.cycle.response_complete:
+            self.cycle.body = bytearray()
+        super().on_response_complete()
 
     def send_400_response(self, msg: str) -> None:
         """uvicorn's answer to whatever stops its parser, in our form."""

@@ -14,7 +14,7 @@ logger = logging.getLogger("protolens")
 
 MAX_HELD_BYTES = 2 * 2**30
 # In memory: one body up to a large phone photo, and so much for all of them.
-_PHONE_PHOTO, _IN_MEMORY = 8 * 2**20, 48 * 2**20
+_PHONE_PHOTO, _IN_MEMORY = 8 * 2**20, 32 * 2**20
 
 
 class Spool:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import IO
 
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from protolens.runtime.images import MAX_BYTES
 from protolens.schemas.errors import (
@@ -68,16 +68,18 @@ async def receive(
     if len(_arriving) >= MAX_UPLOADS:
         raise OverloadedError("Too many uploads are in progress. Try again in a second.")
     patience = request.app.state.workload.settings.upload_timeout
-    stream, length = request.stream(), 0
+    length, more = 0, True
     _arriving.add(request)
     try:
-        while True:
+        while more:
             async with asyncio.timeout(patience):
-                chunk = await anext(stream, None)
-            if chunk is None:
-                return
-            check(length := length + len(chunk))
-            write(chunk)
+                message = await request.receive()
+            if message["type"] == "http.disconnect":
+                raise ClientDisconnect
+            more = message.get("more_body", False)
+            check(length := length + len(message["body"]))
+            # Taken out, so that a slow upload does not hold its last piece while it waits.
+            write(message.pop("body"))
     except TimeoutError:
         raise SlowUploadError(f"The upload stalled for {patience:g} seconds.") from None
     finally:
