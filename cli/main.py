@@ -8,7 +8,7 @@ import sys
 from importlib import import_module
 
 COMMANDS = (
-    *("up", "inspect", "train", "export", "serve", "predict", "evaluate", "verify"),
+    *("up", "inspect", "train", "export", "serve", "store", "predict", "evaluate", "verify"),
     *("report", "revise", "narrate", "audit", "recipe", "draw"),
 )
 # The extra that brings each library which a plain install lacks.

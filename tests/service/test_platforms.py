@@ -1,27 +1,22 @@
 """A bundle from BentoML's model store, served below a prefix and to another site's pages."""
 
 import os
-import subprocess
-import sys
+from pathlib import Path
 
 import pytest
 
-from tests.support import serving
+from protolens.schemas.errors import UserError
+from protolens.service.model_store import locate
+from tests.support import protolens, serving
 
 SITE = "https://app.example.com"
-STORE = """
-import pathlib, sys
-from protolens.service.model_store import save
-print(save(pathlib.Path(sys.argv[1])))
-"""
 
 
 @pytest.fixture(scope="module")
 def behind_proxy(bundle_of, tmp_path_factory):
     folder = tmp_path_factory.mktemp("platforms")
     variables = {"BENTOML_HOME": str(folder / "home"), "PROTOLENS_ENGINE": "onnxruntime"}
-    command = [sys.executable, "-c", STORE, bundle_of("prototree")]
-    tag = subprocess.check_output(command, env=os.environ | variables, text=True)
+    tag = protolens("store", bundle_of("prototree"), env=os.environ | variables).stdout
     assert tag.startswith("prototree:")
     flags = ("--root-path", "ai/vision/", "--cors-origins", "https://App.example.com:443/")
     variables["PROTOLENS_API_KEY"] = "sesame"
@@ -54,3 +49,9 @@ def test_only_listed_origins_may_read_replies_and_refusals(behind_proxy, origin,
     assert (before.is_success, refused.status_code) == (bool(allowed), 401)
     for response in (before, refused):
         assert response.headers.get("access-control-allow-origin") == allowed
+
+
+def test_an_unknown_tag_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("BENTOML_HOME", str(tmp_path))
+    with pytest.raises(UserError, match="birds:latest is no folder"):
+        locate(Path("birds:latest"))
