@@ -1,4 +1,4 @@
-"""One server under overload, a long mixed soak, and the largest images.
+"""One server under overload, and a long mixed soak.
 
 python -m benchmarks.load PHOTO_FOLDER BUNDLE
 """
@@ -19,7 +19,6 @@ from benchmarks.servers import PROTOLENS, Server, our_server, started
 from benchmarks.traffic import PHONE, WEB, as_form, closed_loop, photos_at, post, session
 from protolens.data.listing import find_images
 from protolens.runtime.host import cpu_name, usable_cpus
-from protolens.runtime.images import MAX_PIXELS
 
 
 def milliseconds(seconds: list[float]) -> str:
@@ -74,21 +73,6 @@ async def soak(server: Server, web: list[bytes], phone: list[bytes], count: int)
     print(f"Soak of {statuses.total()} requests {dict(statuses)}. MB by tenth: {' '.join(memory)}")
 
 
-async def largest(server: Server, photo: bytes) -> None:
-    side = int(MAX_PIXELS**0.5)
-    picture = Image.open(io.BytesIO(photo)).resize((side, side))
-    kinds = {"JPEG": {"progressive": True}, "PNG": {"compress_level": 1}, "WEBP": {"method": 0}}
-    for kind, options in kinds.items():
-        form, peak = as_form(encoded(picture, kind, **options)), 0.0
-        async with session() as client:
-            sent = asyncio.gather(*(post(client, f"{server.url}/predict", form) for _ in range(16)))
-            while not sent.done():
-                peak = max(peak, server.megabytes())
-                await asyncio.sleep(0.1)
-        statuses = dict(Counter(status for status, _ in sent.result()))
-        print(f"16 {kind} files of {MAX_PIXELS / 1e6:.0f} MP: {statuses}, peak {peak:.0f} MB")
-
-
 def encoded(picture: Image.Image, kind: str, **options: object) -> bytes:
     picture.save(file := io.BytesIO(), kind, **options)
     return file.getvalue()
@@ -114,7 +98,7 @@ def main() -> None:
     parser.add_argument("photos", type=Path)
     parser.add_argument("bundle", type=Path)
     parser.add_argument("--requests", type=int, default=20_000, help="in the soak")
-    parts = ["commands", "overload", "soak", "largest"]
+    parts = ["commands", "overload", "soak"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     args = parser.parse_args()
     web, phone = photos_at(args.photos, WEB, 64), photos_at(args.photos, PHONE, 1)
@@ -130,8 +114,6 @@ def main() -> None:
             asyncio.run(overload(server, web))
         if "soak" in args.only:
             asyncio.run(soak(server, web, phone, args.requests))
-        if "largest" in args.only:
-            asyncio.run(largest(server, web[0]))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ uvicorn has no setting for most of them, and BentoML passes it none, so this ext
 """
 
 import asyncio
+import sys
 import time
 from http import HTTPStatus
 from typing import Any, ClassVar
@@ -25,6 +26,12 @@ _SECONDS_BETWEEN_CHECKS = 1
 def limit_connections(settings: Settings) -> None:
     """Before uvicorn loads its configuration."""
     Connection.settings = settings
+    if sys.platform != "win32":
+        import resource
+
+        # The usual 1,024 open files would run out before the connections and their spools do.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 8192)), hard))
     uvicorn.config.HTTP_PROTOCOLS["auto"] = f"{__name__}:Connection"
 
 

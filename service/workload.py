@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 
+from protolens.runtime.host import release_memory
 from protolens.runtime.images import MAX_BYTES, MAX_PIXELS, Encoded, Photo, Source
 from protolens.runtime.model import Model
 from protolens.schemas.errors import NotFoundError, OverloadedError
@@ -50,7 +51,7 @@ class Workload:
         self.models: dict[str, Model] = {}
         self._depth = 0  # changed on the event loop only
         # One largest image at a time, with room beside it for ordinary ones.
-        self._pixels = Budget(MAX_PIXELS + MAX_PIXELS // 16)
+        self._pixels = Budget(MAX_PIXELS + MAX_PIXELS // 32)
         self._file_bytes = Budget(MAX_BYTES + MAX_BYTES // 4)
         self.serve(models)
 
@@ -124,7 +125,9 @@ class Workload:
         # Some decoders take the whole file into memory, just to read its header.
         with self._file_bytes.hold(min(length, MAX_BYTES)):
             image = Encoded(source, size, model.sidecar.preprocessing.levels)
-            with self._pixels.hold(image.pixel_count):
+            with self._pixels.hold(pixels := image.pixel_count):
+                if pixels > MAX_PIXELS // 2:
+                    release_memory()
                 try:
                     yield image
                 finally:

@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import resource
 import shutil
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import httpx
@@ -14,6 +16,7 @@ import pytest
 
 from protolens.runtime.model import Model
 from protolens.schemas.errors import UserError
+from protolens.service.connections import MAX_CONNECTIONS
 from protolens.service.settings import load_settings
 from protolens.service.workload import Workload
 from tests.support import free_port, is_ready, protolens, serving, wait_until
@@ -139,6 +142,14 @@ def test_a_bad_head_is_refused(small, sent, status):
 def test_a_client_that_only_sends_is_cut_off(small, start, repeated):
     with connect(small) as connection, pytest.raises(ConnectionError):
         connection.sendall(start + repeated * (2**25 // len(repeated)))
+
+
+def test_the_quietest_connection_gives_way_to_a_new_one(server):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with ExitStack() as stack:
+        first, *_ = (stack.enter_context(connect(server)) for _ in range(MAX_CONNECTIONS + 1))
+        assert first.recv(1) == b""
+        assert is_ready(server.url)
 
 
 def test_an_idle_connection_lasts_as_long_as_it_is_set_to(small):
