@@ -54,12 +54,12 @@ def run_pods(image, folder, job, containers, variables):
 def test_the_job_trains_and_exports(image, form, drawn, photo, tmp_path):
     objects, work = rendered(f"training/{form}"), tmp_path / "work"
     job, settings = only(objects, "Job")["spec"], only(objects, "ConfigMap")["data"]
-    shutil.copytree(drawn / "images", tmp_path / settings["DATA"].lstrip("/"))
+    shutil.copytree(drawn / "images", work / settings["DATA"].removeprefix("/volume/"))
     (work / "tiny.toml").write_text(to_toml(tiny_recipe("tesnet")))
     spec = job["template"]["spec"]
     # A pod that is started again finds the run, and neither fails nor trains anew.
     containers = [*spec["initContainers"] * 2, *spec["containers"]]
     with own_network():
         run_pods(image, tmp_path, job, containers, settings | {"RECIPE": "/volume/tiny.toml"})
-    model = Model(tmp_path / settings["BUNDLE"].lstrip("/"))
+    model = Model(work / settings["BUNDLE"].removeprefix("/volume/"))
     assert model.predict(photo.read_bytes()).model.name == settings["NAME"]
