@@ -32,7 +32,7 @@ type Requests = list[tuple[str, bytes]]
 _LARGEST = (
     ("progressive JPEG", 64, "RGB", "JPEG", {"progressive": True, "subsampling": 0}),
     ("PNG with alpha", 64, "RGBA", "PNG", {"compress_level": 1}),
-    ("16-bit grey PNG", 56, "I;16", "PNG", {"compress_level": 1}),
+    ("16-bit grey PNG", 64, "I;16", "PNG", {"compress_level": 1}),
     ("WebP", 45, "RGB", "WEBP", {"method": 0}),
     ("WebP", 64, "RGB", "WEBP", {"method": 0}),
     ("AVIF", 45, "RGB", "AVIF", {"speed": 10}),

@@ -124,7 +124,7 @@ class Workload:
         length = len(source) if isinstance(source, bytes) else source.seek(0, io.SEEK_END)
         # Some decoders take the whole file into memory, just to read its header.
         with self._file_bytes.hold(min(length, MAX_BYTES)):
-            image = Encoded(source, size, model.sidecar.preprocessing.levels)
+            image = Encoded(source, size, model.levels)
             with self._pixels.hold(pixels := image.pixel_count):
                 if pixels > MAX_PIXELS // 2:
                     release_memory()

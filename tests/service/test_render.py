@@ -47,7 +47,10 @@ def test_only_the_pages_own_files_are_served(server):
 
 
 def test_serving_starts_without_the_drawing_code():
-    check = "import sys, service.app; assert not {'runtime.render', 'fontTools'} & {*sys.modules}"
+    check = (
+        "import sys, protolens.service.app;"
+        "assert not {'protolens.runtime.render', 'fontTools'} & {*sys.modules}"
+    )
     subprocess.run([sys.executable, "-c", check], check=True, timeout=120)
 
 
