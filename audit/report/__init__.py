@@ -11,11 +11,12 @@ from markupsafe import Markup
 from protolens.audit.report.gallery import BUDGET, cut_all
 from protolens.audit.report.held_out import examine
 from protolens.audit.report.nearest import nearest_patches
-from protolens.audit.report.views import make_cards, make_case, make_suspect
+from protolens.audit.report.views import large_photo, make_cards, make_case
 from protolens.data.photos import Photos
+from protolens.runtime.explain.places import SEEN_ALONE, SEEN_WHOLE
 from protolens.runtime.explain.wording import describe
 from protolens.schemas.reasoning import Tree
-from protolens.training.features.store import FeatureStore
+from protolens.training.loop.device import exact_kernels
 from protolens.training.revision.marks import find_marks
 from protolens.training.runs import Run
 
@@ -23,20 +24,22 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _MOST_MARKS = 12
 
 
+@exact_kernels()
 def build_report(run: Run, photos: Photos, title: str) -> str:
-    record, store = run.record, FeatureStore(run.network.backbone, photos)
+    record, store = run.record, run.store(photos)
     store.fill(record.photos("train") + record.photos("val"))
     held_out = examine(run, store)
     cards = make_cards(record, nearest_patches(run, store))
     cases = [make_case(mistake, cards) for mistake in held_out.mistakes]
     marks = sorted(find_marks(run, store), key=lambda mark: not mark.prototypes)[:_MOST_MARKS]
-    suspects = [make_suspect(mark, record) for mark in marks]
     cuts = [cut for card in cards.values() for cut in card.cuts()]
     if is_tree := isinstance(record.decision, Tree):
-        # A question's patch is shown again on its folded line.
-        cuts += [card.patch for card in cards.values()]
+        # A question's patches are shown again on its folded line.
+        cuts += [card.thumbnail for card in cards.values()]
     # These few are shown large, and must not shrink with the number of prototypes.
-    large = [each.photo for each in suspects] + [cut for case in cases for cut in case.cuts()]
+    large = [large_photo(mark.entry) for mark in marks] + [
+        cut for case in cases for cut in case.cuts()
+    ]
     pictures = cut_all(cuts, photos, record.manifest)
     pictures |= cut_all(large, photos, record.manifest, BUDGET // 10)
 
@@ -55,6 +58,7 @@ def build_report(run: Run, photos: Photos, title: str) -> str:
     environment.globals |= {
         "pictures": pictures,
         "describe": describe,
+        "large_photo": large_photo,
     }
     style, script = ((_TEMPLATES / name).read_text("utf-8") for name in ("report.css", "report.js"))
     return environment.get_template("report.html").render(
@@ -63,8 +67,9 @@ def build_report(run: Run, photos: Photos, title: str) -> str:
         held_out=held_out,
         cards=cards,
         cases=cases,
-        suspects=suspects,
+        marks=marks,
         is_tree=is_tree,
+        seen=SEEN_ALONE if record.regions else SEEN_WHOLE,
         below=record.decision.labels_below() if isinstance(record.decision, Tree) else {},
         class_figures={each.label: each for each in held_out.figures.classes},
         style=Markup(style),

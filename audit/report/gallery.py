@@ -4,7 +4,7 @@ import base64
 import io
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from PIL import Image
@@ -12,10 +12,10 @@ from PIL import Image
 from protolens.data.photos import Photos
 from protolens.runtime.images import open_upright
 from protolens.runtime.parallel import in_order
-from protolens.schemas.reasoning import Box
+from protolens.runtime.render.canvas import fitted
 from protolens.schemas.run import Entry
 
-PHOTO_SIDE, PATCH_SIDE = 400, 128
+PHOTO_SIDE, PATCH_SIDE = 400, 168
 # Base64 adds a third, and the markup a few megabytes, which leaves the file under 30 MB.
 BUDGET = 17_000_000
 _BYTES_PER_PIXEL = 0.2
@@ -23,15 +23,13 @@ _QUALITIES = (75, 60, 40, 20, 5)
 
 # [left, top, right, bottom] in shares of a photo.
 Region = tuple[float, float, float, float]
+WHOLE: Region = (0, 0, 1, 1)
 
 
 class Cut(NamedTuple):
     photo: str  # its hash
-    region: Region | None = None  # None for all of it
-
-    @property
-    def side(self) -> int:
-        return PATCH_SIDE if self.region else PHOTO_SIDE
+    region: Region = WHOLE
+    side: int = PATCH_SIDE  # the longer one, where the budget allows it
 
 
 class Picture(NamedTuple):
@@ -40,7 +38,7 @@ class Picture(NamedTuple):
     height: int
 
 
-def region_of(box: Box, width: int, height: int) -> Region:
+def region_of(box: Sequence[float], width: int, height: int) -> Region:
     return box[0] / width, box[1] / height, box[2] / width, box[3] / height
 
 
@@ -59,7 +57,7 @@ def cut_all(
     entries = {entry.hash: entry for entry in manifest if not entry.copy_of}
 
     def cut_from(photo: str) -> dict[Cut, Picture]:
-        picture = open_upright(photos.read(entries[photo]), PHOTO_SIDE)
+        picture = open_upright(photos.read(entries[photo]), PHOTO_SIDE, photos.levels)
         return {
             cut: _encode(_crop(picture, cut), cut.side * scale, budget * cut.side**2 / pixels)
             for cut in by_photo[photo]
@@ -70,13 +68,14 @@ def cut_all(
 
 
 def _crop(picture: Image.Image, cut: Cut) -> Image.Image:
-    shares = zip(cut.region or (0, 0, 1, 1), picture.size * 2, strict=True)
+    shares = zip(cut.region, picture.size * 2, strict=True)
     left, top, right, bottom = (share * side for share, side in shares)
     return picture.crop((int(left), int(top), math.ceil(right), math.ceil(bottom)))
 
 
 def _encode(picture: Image.Image, side: float, most_bytes: float) -> Picture:
-    picture.thumbnail((math.ceil(side), math.ceil(side)))
+    if max(picture.size) > (most := math.ceil(side)):
+        picture = picture.resize(fitted(picture.size, most, most), reducing_gap=2.0)
     picture.info.clear()
     for quality in _QUALITIES:
         file = io.BytesIO()

@@ -4,21 +4,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from protolens.audit.report.gallery import Cut, Region, region_of
+from protolens.audit.report.gallery import PHOTO_SIDE, WHOLE, Cut, Region, region_of
 from protolens.audit.report.held_out import Mistake
 from protolens.audit.report.nearest import Neighbour
-from protolens.runtime.boxes import cell_box
+from protolens.runtime.boxes import cell_box, seen_box
 from protolens.runtime.explain.kinds import word
-from protolens.runtime.render.canvas import Point, clear_spots
-from protolens.schemas.reasoning import Grid, Prototype
+from protolens.runtime.explain.places import places_of
+from protolens.runtime.render.places import tag_boxes
+from protolens.schemas.reasoning import Prototype
 from protolens.schemas.reply import ConceptsContrast, Match
-from protolens.schemas.run import RunRecord
-from protolens.schemas.wording import Row, Wording
-from protolens.training.revision.marks import Mark
+from protolens.schemas.run import Entry, RunRecord
+from protolens.schemas.wording import Place, Row, Wording
 
 _TERMS_OF_A_MISTAKE = 3
-# A number's width, as a share of its photo's longer side.
-_BADGE = 0.06
+_SOURCE_SIDE, _THUMBNAIL_SIDE = 256, 96
+# The height of a tag and the width of a character, as shares of their photo's longer side.
+_TAG, _CHARACTER = 0.06, 0.02
 
 
 @dataclass(frozen=True)
@@ -29,25 +30,18 @@ class Card:
 
     @property
     def photo(self) -> Cut:
-        return Cut(self.prototype.source)
+        return Cut(self.prototype.source, WHOLE, _SOURCE_SIDE)
 
     @property
     def patch(self) -> Cut:
         return Cut(self.prototype.source, self.region)
 
+    @property
+    def thumbnail(self) -> Cut:
+        return self.patch._replace(side=_THUMBNAIL_SIDE)
+
     def cuts(self) -> list[Cut]:
         return [self.photo, self.patch, *(cut for _, cut in self.neighbours)]
-
-
-@dataclass(frozen=True)
-class Suspect:
-    mark: Mark
-    region: Region
-    banned: bool
-
-    @property
-    def photo(self) -> Cut:
-        return Cut(self.mark.patch.entry.hash)
 
 
 class Reason(NamedTuple):
@@ -69,16 +63,22 @@ class Case:
 
     @property
     def photo(self) -> Cut:
-        return Cut(self.mistake.entry.hash)
+        return large_photo(self.mistake.entry)
 
-    def numbers(self) -> list[tuple[Reason, Point]]:
-        """Where each reason's number stands, in shares of the photo."""
-        reasons, size = self.reasons + self.for_truth, self.mistake.reply.image
-        badge = _BADGE * max(size.width, size.height)
-        spots = clear_spots([each.match.box[:2] for each in reasons], badge, size.width)
+    def places(self) -> list[tuple[Place, Region, Region]]:
+        """Each place with its box and its tag. Those that are only the true class's are faint."""
+        rows = [each.row for each in self.reasons]
+        rows += [each.row.model_copy(update={"emphasis": "absent"}) for each in self.for_truth]
+        size = self.mistake.reply.image
+        places = places_of(rows, [each.match for each in self.reasons + self.for_truth], size)
+        width, height = size.width, size.height
+        side, boxes = max(width, height), [place.box for place in places]
+        tags = tag_boxes(
+            places, boxes, width, _TAG * side, lambda text: (len(text) + 2) * _CHARACTER * side
+        )
         return [
-            (reason, (x / size.width, y / size.height))
-            for reason, (x, y) in zip(reasons, spots, strict=True)
+            (place, region_of(place.box, width, height), region_of(tag, width, height))
+            for place, tag in zip(places, tags, strict=True)
         ]
 
     def cuts(self) -> Iterator[Cut]:
@@ -87,28 +87,27 @@ class Case:
             yield from (reason.here, reason.there)
 
 
-def _cell_region(cell: int, grid: Grid) -> Region:
-    return region_of(cell_box(cell, grid, grid.side, grid.side), grid.side, grid.side)
+def large_photo(entry: Entry) -> Cut:
+    return Cut(entry.hash, WHOLE, PHOTO_SIDE)
+
+
+def _region(patch: Prototype | Neighbour, record: RunRecord) -> Region:
+    if record.regions and patch.corners:
+        side = record.regions.canvas
+        return region_of(seen_box(patch.corners, side, side, side), side, side)
+    side = record.grid.side
+    return region_of(cell_box(patch.cell, record.grid, side, side), side, side)
 
 
 def make_cards(record: RunRecord, nearest: dict[int, list[Neighbour]]) -> dict[int, Card]:
     return {
         prototype.id: Card(
             prototype,
-            _cell_region(prototype.cell, record.grid),
-            [
-                (each, Cut(each.entry.hash, _cell_region(each.cell, record.grid)))
-                for each in nearest[prototype.id]
-            ],
+            _region(prototype, record),
+            [(each, Cut(each.entry.hash, _region(each, record))) for each in nearest[prototype.id]],
         )
         for prototype in record.prototypes
     }
-
-
-def make_suspect(mark: Mark, record: RunRecord) -> Suspect:
-    place = mark.patch.entry.hash, mark.patch.cell
-    banned = any((each.source, each.cell) == place for each in record.banned)
-    return Suspect(mark, _cell_region(mark.patch.cell, record.grid), banned)
 
 
 def make_case(mistake: Mistake, cards: dict[int, Card]) -> Case:
