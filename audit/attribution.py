@@ -44,7 +44,7 @@ def write_attributions(
 ) -> Attributions:
     """Among several methods, one that refuses is recorded. A single one raises."""
     try:
-        picture, size = Encoded(read_file(file), subject.size).upright()
+        picture, size = Encoded(read_file(file), subject.size, subject.record.levels).upright()
     except UserError as error:
         raise UserError(f"{file}: {error}") from error
     image = as_image(resize(picture, subject.size))

@@ -3,9 +3,10 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from protolens.audit.annotations import Masks
-from protolens.audit.methods.base import enlarge
+from protolens.audit.placing import heat_maps
 from protolens.audit.sample import Case
 from protolens.audit.subject import BATCH, Subject
 from protolens.runtime.parallel import progress
@@ -26,16 +27,23 @@ def thresholds(maps: list[Tensor]) -> Tensor:
     return top[:, -1].float()
 
 
-def overlaps(maps: list[Tensor], masks: list[Tensor]) -> Tensor:
-    """IoU [V, Q] of thresholded maps [V, s, s] with masks [Q, h, h], summed before dividing."""
-    limits = thresholds(maps)[:, None]
+def overlaps(maps: list[Tensor], masks: list[Tensor], flat: bool = False) -> Tensor:
+    """IoU [V, Q] of thresholded maps [V, s, s] with masks [Q, h, h], summed before dividing.
+
+    `flat` maps have one value for each region. A region that reaches the threshold counts whole.
+    """
+    limits, mode = thresholds(maps)[:, None], "nearest-exact" if flat else "bilinear"
+    if flat:
+        limits = limits.nextafter(limits - 1)
     shared = either = torch.zeros(())
     for own, concepts in progress(zip(maps, masks, strict=True), "Comparing", len(maps)):
         # Upsampling never raises a value, so most detectors can be passed over.
         rows = (own.flatten(1) > limits).any(1)
         active = torch.zeros(len(own), concepts[0].numel())
         if rows.any():
-            large = enlarge(own[None, rows].float(), concepts.shape[-1])[0]
+            large = functional.interpolate(own[None, rows].float(), concepts.shape[-1], mode=mode)[
+                0
+            ]
             active[rows] = (large.flatten(1) > limits[rows]).float()
         concepts = concepts.flatten(1).float()
         both = active @ concepts.T
@@ -44,14 +52,20 @@ def overlaps(maps: list[Tensor], masks: list[Tensor]) -> Tensor:
 
 
 def dissect(subject: Subject, cases: list[Case], masks: Masks) -> Dissection:
-    """The units are the channels of the backbone's last map. One pass for each photo."""
-    maps: list[Tensor] = []
+    """The units are the channels of the backbone's last map of the whole photo. One pass each."""
+    channels: list[Tensor] = []
+    heat: list[Tensor] = []
     with subject.showing_progress("Dissecting", len(cases)):
         for start in range(0, len(cases), BATCH):
-            features = subject.features(torch.cat([c.image for c in cases[start : start + BATCH]]))
-            detectors = torch.cat([features, subject.match(features).maps], 2)
-            maps += subject.as_map(detectors).half().contiguous()
-    ious = overlaps(maps, [torch.from_numpy(masks.read(case.file, _SIDE)) for case in cases])
+            images = torch.cat([case.image for case in cases[start : start + BATCH]])
+            regions = subject.regions(images)
+            features = subject.features(images, regions=regions)
+            channels += subject.as_maps(features)[:, -1].half().contiguous()
+            matched = zip(subject.match(features).maps, regions, strict=True)
+            heat += (heat_maps(subject, *each).half().contiguous() for each in matched)
+    concepts = [torch.from_numpy(masks.read(case.file, _SIDE)) for case in cases]
+    flat = subject.chooser is not None
+    ious = torch.cat([overlaps(channels, concepts), overlaps(heat, concepts, flat)])
     units = subject.network.backbone.channels
     ids = [*range(units), *(each.id for each in subject.record.prototypes)]
     named = [

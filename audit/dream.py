@@ -5,8 +5,9 @@ from PIL import Image
 from torch import Tensor
 
 from protolens.audit.methods.base import blur, scaled, seeded
-from protolens.audit.subject import Subject, Target
+from protolens.audit.subject import Subject, Target, as_image
 from protolens.audit.targets import describe
+from protolens.runtime.images import resize
 from protolens.schemas.audit import Dream, Settings
 
 RECORD, PICTURE = "dream.json", "dream.png"
@@ -16,27 +17,32 @@ _SMALL_NORM, _SMALL_CONTRIBUTION = 0.05, 0.05
 
 
 def dream(subject: Subject, target: Target, settings: Settings) -> tuple[Image.Image, Dream]:
-    """x <- reg(x + eta g), for x as the difference from grey."""
+    """x <- reg(x + eta g), for x as the difference from grey. The picture is one region."""
+
+    def score_of(picture: Tensor) -> Tensor:
+        return subject.read_score(subject.features_alone(picture), target, wide=True)
+
     steps = scaled(_STEPS, settings.effort, least=8)
     subject.calls.clear()
     with seeded(settings.seed), subject.showing_progress("Dreaming", steps + 2):
-        x = 0.03 * torch.randn(1, 3, subject.size, subject.size)
-        start = subject.score(subject.grey + x, target)
+        x = 0.03 * torch.randn(1, 3, subject.view_size, subject.view_size)
+        start = score_of(subject.grey + x)
         for step in range(steps):
             # Small shifts keep the picture from fitting itself to the grid of cells.
             shift = torch.randint(-4, 5, (2,)).tolist()
-            score = subject.score(subject.grey + x.requires_grad_().roll(shift, (2, 3)), target)
+            score = score_of(subject.grey + x.requires_grad_().roll(shift, (2, 3)))
             (gradient,) = torch.autograd.grad(score.sum(), x)
             x = x.detach() + _RATE * gradient / gradient.std().clamp(min=1e-30)
             x = regularise(x, gradient, blurred=step % _BLUR_EVERY == 0)
             x = (subject.grey + x).clamp(0, 1) - subject.grey
         pixels = ((subject.grey + x) * 255).round()
-        end = subject.score(pixels / 255, target)
-    return Image.fromarray(pixels[0].permute(1, 2, 0).byte().numpy()), Dream(
+        end = score_of(pixels / 255)
+    picture = Image.fromarray(pixels[0].permute(1, 2, 0).byte().numpy())
+    return picture, Dream(
         target=describe(subject, target),
         start_score=float(start),
         score=float(end),
-        predicted=subject.record.labels[subject.predict(pixels / 255)],
+        predicted=subject.record.labels[subject.predict(as_image(resize(picture, subject.size)))],
         passes=subject.passes(),
     )
 

@@ -23,11 +23,10 @@ _PURITY_PHOTOS = 10
 
 
 def speaks_for(head: Head) -> Flags:
-    """[K, P]: a class's own concepts, or in a tree the classes on a node's present side."""
+    """[K, P]: a class's own concepts, or in a tree the classes on its question's present side."""
     if not isinstance(head, TreeHead):
         return head.source_classes().cpu().numpy()
-    leaves = functional.one_hot(head.leaf_classes(), head.counts.shape[1]).float()
-    return (leaves.T @ (head.turns > 0).float() > 0).cpu().numpy()
+    return head.present_classes().repeat_interleave(head.question_sizes, 1).cpu().numpy()
 
 
 def upsample(maps: Floats) -> Floats:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from protolens.audit.subject import Subject, as_image
 from protolens.data.listing import Listed, Listing, some_of
-from protolens.runtime.images import Photo, decode, read_file
+from protolens.runtime.images import Photo, read_file
 from protolens.schemas.errors import UserError
 
 
@@ -86,7 +86,7 @@ class Sampler:
                 data = read_file(file)
                 if (key := hashlib.sha256(data).hexdigest()) in self._seen or key in used:
                     continue
-                photo = decode(data, self._subject.size)
+                photo = self._subject.decode(data)
             except UserError as error:
                 if (note := f"Skipped {listed.path}. {error}") not in self.notes:
                     self.notes.append(note)

@@ -1,24 +1,26 @@
 """The network under audit, as a few functions of an image, with every pass counted.
 
-An image here is [N, 3, H, W] in 0..1, on the CPU, at the model's size.
+An image here is [N, 3, S, S] in 0..1, on the CPU, at the size of the model's canvas. The backbone
+gets R *views* of it, each alone: the chosen regions, if there are any, and last the whole photo.
+Their *features* [N, R, T, C] are each view's cells, after its class token if the head reads that.
 """
 
 import copy
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from tqdm import tqdm
 
-from protolens.runtime.images import Pixels
+from protolens.runtime.images import Photo, Pixels, decode
 from protolens.schemas.audit import Budget
-from protolens.training.features.backbone import Backbone, average_window
+from protolens.training.features.backbone import average_window
 from protolens.training.loop.device import pick_device
 from protolens.training.models.head import Matches
 from protolens.training.runs import Run
@@ -47,61 +49,120 @@ class Subject:
         """With `half`, probing passes run the backbone in bfloat16. The prediction never does."""
         self.run, self.record, self.data, self.half = run, run.record, data, half
         self.device, self.precision_name = pick_device(), "bfloat16" if half else "float32"
-        self.network = run.network.to(self.device)
-        self.head, self.grid = self.network.head, self.network.backbone.grid
-        self.size = self.network.backbone.size
+        self.network = network = run.network.to(self.device)
+        self.head, self.chooser, backbone = network.head, network.chooser, network.backbone
+        self.size, self.view_size, self.grid = network.sight.size, backbone.size, backbone.grid
         # The colour that the backbone sees as zero, and its unit.
-        self.grey, self.spread = (
-            each.cpu() / 255 for each in (self.network.backbone.mean, self.network.backbone.std)
-        )
-        self._backbone = _halved(self.network.backbone) if half else self.network.backbone
+        self.grey, self.spread = (each.cpu() / 255 for each in (backbone.mean, backbone.std))
+        self._backbone = backbone.halved(torch.bfloat16) if half else backbone
+        self._reads_token = self.chooser is not None and backbone._has_class_token
         self.calls: Counter[tuple[PassKind, int]] = Counter()  # by kind and batch size
         self._bar: tqdm[None] | None = None
 
     def with_shuffled_weights(self) -> Self:
-        """A copy whose head and upper half of the backbone have forgotten all they learnt."""
+        """A copy whose head, chooser and upper half of the backbone have forgotten all."""
         network, generator = copy.deepcopy(self.network).cpu(), torch.Generator().manual_seed(0)
         layers = [each for each in network.backbone.parameters() if each.ndim > 1]
-        for weights in (*layers[len(layers) // 2 :], *network.head.addon.parameters()):
+        layers = [*layers[len(layers) // 2 :], *network.head.addon.parameters()]
+        for weights in (
+            *layers,
+            *(network.chooser.interest.parameters() if network.chooser else ()),
+        ):
             order = torch.randperm(weights.numel(), generator=generator)
             weights.copy_(weights.flatten()[order].view(weights.shape))
         return type(self)(replace(self.run, network=network), self.data, self.half)
 
+    def decode(self, data: bytes, size: int | None = None) -> Photo:
+        return decode(data, size or self.size, self.record.levels)
+
     def predict(self, image: Tensor) -> int:
         """The label, from the computation that is exported."""
-        return int(self.network((image * 255).permute(0, 2, 3, 1).to(self.device))["label"])
+        return int(self.network(self.pixels(image))["label"])
+
+    def pixels(self, images: Tensor) -> Tensor:
+        """As the network takes them: [N, S, S, 3] in 0..255, on its device."""
+        return (images * 255).permute(0, 2, 3, 1).to(self.device)
+
+    def regions(self, images: Tensor) -> Tensor:
+        """[N, R, 4]: the corners of each view, as the model chooses them."""
+        if self.chooser is None:
+            return torch.tensor([0, 0, self.size, self.size]).expand(len(images), 1, 4)
+        return self.chooser.choose(self.chooser.windows.whole(self.pixels(images.detach())))
+
+    def views(self, images: Tensor, regions: Tensor | None = None) -> Tensor:
+        """The backbone's inputs [N x R, 3, s, s]. Unless `regions` holds them, they are chosen."""
+        if self.chooser is None:
+            return self.normalise(images)
+        canvas, windows = self.pixels(images), self.chooser.windows
+        if regions is None:
+            crops = self.chooser(canvas)[1]
+        else:
+            chosen = windows.cut(canvas, regions[:, :-1])
+            crops = torch.cat([chosen, windows.whole(canvas)[:, None]], 1)
+        return self.network.backbone.normalise(crops.flatten(0, 1))
 
     def normalise(self, images: Tensor) -> Tensor:
         inputs = ((images - self.grey) / self.spread).to(self.device)
         return inputs.contiguous(memory_format=torch.channels_last)
 
-    def features(self, images: Tensor, exact: bool = False) -> Tensor:
-        """The backbone's cells [N, U, C], in one pass for each image. `exact` is never halved."""
-        derived = images.requires_grad and torch.is_grad_enabled()
-        self.count("gradient" if derived else "forward", len(images))
-        if exact:
-            return self.network.backbone.encode(self.normalise(images))[0]
-        with self.precision():
-            return self._backbone.encode(self.normalise(images))[0].float()
+    def features(
+        self, images: Tensor, exact: bool = False, regions: Tensor | None = None
+    ) -> Tensor:
+        """One pass for each image, however many views it has. `exact` is never halved."""
+        return self._encode(self.views(images, regions), len(images), exact)
+
+    def features_alone(self, pictures: Tensor) -> Tensor:
+        """[N, 1, T, C], for pictures of `view_size` that are each taken as one region."""
+        return self._encode(self.normalise(pictures), len(pictures), exact=False)
+
+    def _encode(self, views: Tensor, images: int, exact: bool) -> Tensor:
+        derived = views.requires_grad and torch.is_grad_enabled()
+        self.count("gradient" if derived else "forward", images)
+        with nullcontext() if exact else self.precision():
+            cells, pooled = (self.network.backbone if exact else self._backbone).encode(views)
+        tokens = torch.cat([pooled[:, None], cells], 1) if self._reads_token else cells
+        return tokens.float().unflatten(0, (images, -1))
 
     def precision(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.half)
 
-    def match(self, features: Tensor) -> Matches:
-        return self.head.match(average_window(features, self.grid))
+    def split(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The class tokens [N, R, 1 or 0, C], and the cells [N, R, U, C]."""
+        return features[:, :, : int(self._reads_token)], features[:, :, int(self._reads_token) :]
 
-    def read_score(self, features: Tensor, target: Target) -> Tensor:
+    def widened(self, features: Tensor) -> bool:
+        """Whether the last view of one image counts."""
+        return self.chooser is None or bool(self._read(features)["widened"])
+
+    def match(self, features: Tensor, wide: bool | None = None) -> Matches:
+        """Unless `wide` says whether the last view counts, the model decides that."""
+        if self.chooser is None:
+            return self.head.match(average_window(features[:, 0], self.grid))
+        if wide is not None:
+            return self.head.match(self._region_vectors(features if wide else features[:, :-1]))
+        read = self._read(features)
+        return Matches(read["latent"], read["maps"].mT, read["similarities"], read["cells"])
+
+    def _read(self, features: Tensor) -> dict[str, Tensor]:
+        return self.network.read_regions(self._region_vectors(features))
+
+    def _region_vectors(self, features: Tensor) -> Tensor:
+        """As from `Backbone.each_alone`."""
+        mean = self.split(features)[1].mean(2)
+        return torch.cat([features[:, :, 0] if self._reads_token else mean, mean], 2)
+
+    def read_score(self, features: Tensor, target: Target, wide: bool | None = None) -> Tensor:
         """f [N]: the class score, the prototype's similarity, or the unit's mean activation."""
         if target.kind == "unit":
-            return target.of(features.mean(1)).cpu()
-        values = self.match(features).similarities
+            return target.of(self.split(features)[1][:, -1].mean(1)).cpu()
+        values = self.match(features, wide).similarities
         return target.of(self.head.class_scores(values) if target.kind == "class" else values).cpu()
 
-    def read_evidence(self, features: Tensor, target: Target) -> Tensor:
+    def read_evidence(self, features: Tensor, target: Target, wide: bool | None = None) -> Tensor:
         """As the score, but log-odds for a class: these count its rivals, and never saturate."""
         if target.kind != "class":
-            return self.read_score(features, target)
-        scores = self.head.class_scores(self.match(features).similarities).cpu()
+            return self.read_score(features, target, wide)
+        scores = self.head.class_scores(self.match(features, wide).similarities).cpu()
         rivals = torch.arange(scores.shape[1]) != torch.as_tensor(target.index).view(-1, 1)
         return target.of(scores) - scores.where(rivals, -torch.inf).logsumexp(1)
 
@@ -111,9 +172,9 @@ class Subject:
     def evidence(self, images: Tensor, target: Target) -> Tensor:
         return self.read_evidence(self.features(images), target)
 
-    def as_map(self, features: Tensor) -> Tensor:
-        """[N, U, C] to [N, C, side, side], on the CPU."""
-        return features.transpose(1, 2).unflatten(2, (self.grid.side, self.grid.side)).cpu()
+    def as_maps(self, features: Tensor) -> Tensor:
+        """The backbone's last map of each view, [N, R, C, side, side], on the CPU."""
+        return self.split(features)[1].mT.unflatten(3, (self.grid.side, self.grid.side)).cpu()
 
     def count(self, kind: PassKind, batch: int) -> None:
         self.calls[kind, batch] += 1
@@ -136,12 +197,3 @@ class Subject:
                 yield
             finally:
                 self._bar = outer
-
-
-def _halved(backbone: Backbone) -> Backbone:
-    """Autocast would convert frozen weights again in every pass."""
-    backbone = copy.deepcopy(backbone)
-    for module in backbone.modules():
-        if isinstance(module, nn.Linear | nn.Conv2d):
-            module.to(torch.bfloat16)
-    return backbone

@@ -19,7 +19,7 @@ from protolens.audit.prototype_scores import Flags
 from protolens.audit.subject import BATCH, Subject, Target, as_image
 from protolens.data.listing import find_images
 from protolens.runtime.calibration import Floats
-from protolens.runtime.images import decode, read_file
+from protolens.runtime.images import read_file
 from protolens.schemas.audit import ConceptTest, ConceptTests
 from protolens.schemas.errors import UserError
 
@@ -107,7 +107,8 @@ def run_tcav(
         features = {name: _read(subject, files) for name, files in concepts.items()}
         rest = _read(subject, counterexamples) if counterexamples else None
         if rest is None and len(concepts) == 1:
-            rest = _pooled(subject, load_images(subject, training_photos(subject, 100)))
+            own_photos = load_images(subject, training_photos(subject, 100), subject.view_size)
+            rest = _pooled(subject, own_photos)
         gradients = dict(_gradients(subject, target, photos) for target in classes)
     tests, results = len(concepts) * len(gradients), []
     for name, own in features.items():
@@ -128,24 +129,28 @@ def _read(subject: Subject, files: list[Path]) -> Floats:
     images = []
     for file in files:
         try:
-            images.append(as_image(decode(read_file(file), subject.size).pixels))
+            images.append(as_image(subject.decode(read_file(file), subject.view_size).pixels))
         except UserError as error:
             raise UserError(f"{file}: {error}") from error
     return _pooled(subject, torch.cat(images))
 
 
 def _pooled(subject: Subject, images: Tensor) -> Floats:
-    means = [subject.features(batch).mean(1) for batch in images.split(BATCH)]
+    """Each example is taken as one region: its mean cell, after a class token that is read."""
+    parts = (subject.split(subject.features_alone(batch)) for batch in images.split(BATCH))
+    means = [torch.cat([token.flatten(1), cells.mean((1, 2))], 1) for token, cells in parts]
     return torch.cat(means).cpu().double().numpy()
 
 
 def _gradients(subject: Subject, target: Target, count: int) -> tuple[str, Floats]:
-    """[M, C]: the score's gradient for one shift of all cells, on photos of the class."""
+    """[M, C]: the score's gradient for one shift of all views' features, on photos of the class."""
     label = subject.record.labels[target.index]
     entries = [each for each in training_photos(subject, count, label) if each.label == label]
     gradients: list[Tensor] = []
     for batch in load_images(subject, entries).split(BATCH):
         features = subject.features(batch).requires_grad_()
         subject.count("head", len(batch))
-        gradients += torch.autograd.grad(subject.read_score(features, target).sum(), features)
-    return label, torch.cat(gradients).sum(1).cpu().double().numpy()
+        (gradient,) = torch.autograd.grad(subject.read_score(features, target).sum(), features)
+        token, cells = subject.split(gradient)
+        gradients.append(torch.cat([token.sum(1).flatten(1), cells.sum((1, 2))], 1))
+    return label, torch.cat(gradients).cpu().double().numpy()

@@ -15,7 +15,6 @@ import torch
 from protolens.audit.methods import METHODS, attribute, prepare, refusal
 from protolens.audit.methods.base import Job
 from protolens.audit.subject import PassKind, Subject, Target, as_image
-from protolens.runtime.images import decode
 from protolens.schemas.audit import Settings
 from protolens.training.runs import Run
 
@@ -38,7 +37,7 @@ def bare_pass(job: Job, kind: PassKind, batch: int) -> Callable[[], object]:
         return lambda: job.score(inputs)
     if kind == "gradient":
         return lambda: torch.autograd.grad(job.score(inputs.requires_grad_()).sum(), inputs)
-    cells = subject.features(job.image).repeat(batch, 1, 1).requires_grad_()
+    cells = subject.features(job.image).repeat(batch, 1, 1, 1).requires_grad_()
     return lambda: torch.autograd.grad(subject.read_score(cells, job.target).sum(), cells)
 
 
@@ -63,7 +62,7 @@ def main() -> None:
     parser.add_argument("--method", nargs="+", choices=METHODS, default=list(METHODS))
     args = parser.parse_args()
     subject = Subject(Run.open(args.run), half=args.precision == "bfloat16")
-    image = as_image(decode(args.image.read_bytes(), subject.size).pixels)
+    image = as_image(subject.decode(args.image.read_bytes()).pixels)
     label = subject.predict(image)
     job = Job(subject, image, Target("class", label), label, Settings(effort=args.effort))
     for name in args.method:

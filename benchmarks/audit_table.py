@@ -1,4 +1,4 @@
-"""The audit's metrics on CUB, as the Markdown tables of docs/audit.md.
+"""The audit's metrics on CUB, as Markdown tables.
 
 python -m benchmarks.audit_table RUN CUB_FOLDER OUT [more options of `audit score`]
 """

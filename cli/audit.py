@@ -24,8 +24,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from protolens.cli import audit_actions
+    from protolens.training.loop.device import exact_kernels
 
-    getattr(audit_actions, args.action)(args)
+    with exact_kernels():
+        getattr(audit_actions, args.action)(args)
 
 
 def _attribute(parser: ArgumentParser) -> None:

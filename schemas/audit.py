@@ -91,6 +91,12 @@ class PrototypeScores(Record):
     activation_change: Estimate = Field(description="PAC.")
     rank_change: Estimate = Field(description="PRC.")
     accuracy_change: Estimate = Field(description="AC.")
+    sealed_change: Estimate | None = Field(
+        default=None, description="Of the protected region's own similarity; null without regions."
+    )
+    choice_change: Estimate | None = Field(
+        default=None, description="Share of photos on which that region is no longer chosen."
+    )
 
 
 class Scorecard(Record):

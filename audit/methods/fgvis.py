@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import torch
 from torch import Tensor, fx, nn
 
-from protolens.audit.methods.base import Attribution, Job, Method, scaled
+from protolens.audit.methods.base import Attribution, Job, Method, blend, scaled
 from protolens.audit.methods.mask_losses import Span, step_size
-from protolens.audit.methods.rectified import as_cells, calls, rectified
+from protolens.audit.methods.rectified import as_features, calls, rectified
 from protolens.schemas.audit import Budget
 
 _AREA = 1.0
@@ -32,23 +33,28 @@ def bounded_by_first_pass(graph: fx.GraphModule) -> Iterator[None]:
 
 
 def fgvis(job: Job) -> Attribution:
-    """The preservation game: the fewest pixels that keep the evidence."""
-    subject, graph, steps = job.subject, rectified(job.subject), _steps(job.effort)
-    inputs = subject.normalise(job.image)
+    """The preservation game: the fewest pixels that keep the evidence.
 
-    def evidence(mask: Tensor) -> Tensor:
+    A unit's bound holds for one view, so the regions and the wide look stay as they were.
+    """
+    subject, graph, steps = job.subject, rectified(job.subject), _steps(job.effort)
+    regions = subject.regions(job.image)
+
+    def features(mask: Tensor) -> Tensor:
         subject.count("gradient" if mask.requires_grad else "forward", 1)
+        views = subject.views(blend(job.image, mask, subject.grey), regions)
         with subject.precision():
-            maps = graph(inputs * mask.to(subject.device))
-        return subject.read_evidence(as_cells(maps), job.target)
+            return as_features(graph(views))
 
     mask = torch.full((subject.size, subject.size), 0.5, requires_grad=True)
     optimiser = torch.optim.Adam([mask], step_size(steps, reach=2))
     with bounded_by_first_pass(graph):
-        span = Span.between(evidence(torch.ones(())), evidence(torch.zeros(())))
+        whole, hidden = features(torch.ones(())), features(torch.zeros(()))
+        evidence = partial(subject.read_evidence, target=job.target, wide=subject.widened(whole))
+        span = Span.between(evidence(whole), evidence(hidden))
         for _ in range(steps):
             optimiser.zero_grad()
-            (span.loss(evidence(mask), "ssr") + _AREA * mask.mean()).backward()
+            (span.loss(evidence(features(mask)), "ssr") + _AREA * mask.mean()).backward()
             optimiser.step()
             mask.data.clamp_(0, 1)
     return Attribution(mask)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from protolens.audit.methods.base import Attribution, Job, Method, scaled
 from protolens.audit.methods.head_rules import score_at_fixed_lengths
-from protolens.audit.methods.rectified import as_cells, rectified
+from protolens.audit.methods.rectified import as_features, rectified
 from protolens.schemas.audit import Budget
 
 _NOISE = 0.15
@@ -23,8 +23,8 @@ class _Scorer(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         self.job.subject.count("gradient", len(images))
-        maps = self.backbone(self.job.subject.normalise(images))
-        return score_at_fixed_lengths(self.job, as_cells(maps))
+        maps = self.backbone(self.job.subject.views(images))
+        return score_at_fixed_lengths(self.job, as_features(maps, len(images)))
 
 
 def saliency(job: Job) -> Attribution:

@@ -34,18 +34,22 @@ def score_at_fixed_lengths(job: Job, features: Tensor) -> Tensor:
 
 
 def multipliers(job: Job, features: Tensor, reference: Tensor) -> Tensor:
-    """m [1, U, C] with sum(m x (features - reference)) = f(features) - f(reference), exactly.
+    """m [1, R, U, C] with sum(m x (features - reference)) = f(features) - f(reference), exactly.
 
     These are integrated gradients. The little that their steps miss is added along the path.
+    The wide look stays as it is for `features`, since a score that jumps has no such integral.
     """
+    wide = job.subject.widened(features)
 
     def score(cells: Tensor) -> Tensor:
         job.subject.count("head", len(cells))
-        return job.subject.read_score(cells, job.target)
+        return job.subject.read_score(cells, job.target, wide)
 
     mean = IntegratedGradients(score, multiply_by_inputs=False).attribute(
         features, reference, n_steps=PATH_STEPS, method="riemann_middle"
     )
     change, (end, start) = features - reference, score(torch.cat([features, reference]))
     missed = end - start - (mean * change).sum()
-    return (mean + missed * change / change.square().sum().clamp(min=1e-20)).float()
+    # A view that wins no match on the way must get no share of that either.
+    along = change * mean.any((2, 3), keepdim=True)
+    return (mean + missed * along / along.square().sum().clamp(min=1e-20)).float()

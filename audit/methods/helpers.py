@@ -21,7 +21,7 @@ from protolens.schemas.run import Entry
 from protolens.training.features import cache
 
 # Part of the key: raise it when a helper would be trained differently.
-_VERSION = 1
+_VERSION = 2
 _loaded: WeakKeyDictionary[Subject, dict[str, nn.Module]] = WeakKeyDictionary()
 
 
@@ -65,6 +65,7 @@ def load_images(subject: Subject, entries: list[Entry], size: int | None = None)
 
 def _key(subject: Subject, purpose: str, of_model: bool) -> str:
     digest = hashlib.sha256(f"{_VERSION} {DECODER_VERSION} {subject.size} {purpose}".encode())
+    digest.update(str(subject.record.levels).encode())
     for entry in subject.record.photos("train"):
         digest.update(entry.hash.encode())
     if of_model:

@@ -23,7 +23,7 @@ _MASKER_BATCH, _AREA, _VARIATION = 4, 1.0, 2.0
 
 
 class Mapper(nn.Module):
-    """From the backbone's map [N, C, s, s] and the image to logits [N, 1, 28, 28]."""
+    """From the whole image and the backbone's map [N, C, s, s] of it to logits [N, 1, 28, 28]."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -64,7 +64,7 @@ def _lessons(job: Job) -> _Lessons:
         features, index = subject.features(batch), torch.full((len(batch),), int(target.index))
         if job.is_prediction:
             index = subject.head.decide(subject.match(features).similarities)["label"].cpu()
-        maps.append(subject.as_map(features))
+        maps.append(subject.as_maps(features)[:, -1].clone())
         indices.append(index)
         evidence.append(subject.read_evidence(features, Target(target.kind, index)))
     targets = Target(target.kind, torch.cat(indices))
@@ -143,7 +143,7 @@ def _method(
         return cached(subject, purpose, lambda: Mapper(subject.network.backbone.channels), train)
 
     def explain(job: Job) -> Attribution:
-        logits = helper(job)(job.subject.as_map(job.subject.features(job.image)), job.image)
+        logits = helper(job)(job.subject.as_maps(job.subject.features(job.image))[:, -1], job.image)
         return Attribution(squash(enlarge(logits, job.subject.size)[0, 0]))
 
     return Method(name, explain, lambda _: Budget(forward=1), prepare=helper, training=training)

@@ -49,8 +49,9 @@ def rectified(subject: Subject) -> fx.GraphModule:
     return found
 
 
-def as_cells(maps: Tensor) -> Tensor:
-    return maps.float().flatten(2).transpose(1, 2)
+def as_features(maps: Tensor, images: int = 1) -> Tensor:
+    """The maps [images x R, C, s, s] of views to their features [images, R, U, C]."""
+    return maps.float().flatten(2).mT.unflatten(0, (images, -1))
 
 
 def calls(graph: fx.GraphModule, kind: type[nn.Module]) -> Iterator[tuple[fx.Node, Any]]:

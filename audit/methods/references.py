@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from protolens.audit.methods.base import Attribution, Job, Method, enlarge
-from protolens.runtime.boxes import cell_box
+from protolens.audit.placing import box_of, heat_maps
 from protolens.schemas.audit import Budget
 from protolens.schemas.errors import UserError
 from protolens.training.models.prototree.head import TreeHead
@@ -18,23 +18,24 @@ _RANDOM_SIDE = 14
 def prototype(job: Job) -> Attribution:
     """Each term of the served explanation, spread over its box. The map sums to the terms."""
     subject, size = job.subject, job.subject.size
-    matches = subject.match(subject.features(job.image, exact=True))
+    regions = subject.regions(job.image)
+    matches = subject.match(subject.features(job.image, exact=True, regions=regions))
     terms = term_weights(job, matches.similarities) * matches.similarities[0]
     columns = terms.nonzero()[:, 0]
     terms, cells = terms[columns].cpu(), matches.cells[0, columns]
-    heat = subject.as_map(matches.maps[..., columns])[0]
+    heat = heat_maps(subject, matches.maps[0][:, columns], regions[0])
     heat = heat - heat.amin((1, 2), keepdim=True) + 1e-9
     heat = torch.einsum("p,pyx->yx", terms, heat / heat.mean((1, 2), keepdim=True))
     result = _HEAT * enlarge(heat[None, None], size)[0, 0] / size**2
     for cell, term in zip(cells.tolist(), terms.tolist(), strict=True):
-        x0, y0, x1, y1 = cell_box(cell, subject.grid, size, size)
+        x0, y0, x1, y1 = box_of(subject, cell, regions[0])
         result[y0:y1, x0:x1] += (1 - _HEAT) * term / ((x1 - x0) * (y1 - y0))
     absent = "Every prototype on the path is absent, so the explanation names no place."
     return Attribution(result, caution=None if len(columns) else absent)
 
 
 def term_weights(job: Job, similarities: Tensor) -> Tensor:
-    """[P]: TesNet's class weights, or 1 for each prototype that the class's path needs present."""
+    """[P]: TesNet's class weights, or 1 for the closest patch of each yes on the class's path."""
     head, index = job.subject.head, int(job.target.index)
     if job.target.kind == "prototype":
         return (torch.arange(similarities.shape[1]) == index).to(similarities)
@@ -47,7 +48,9 @@ def term_weights(job: Job, similarities: Tensor) -> Tensor:
     leaf = head.decide(similarities)["leaf"][0] - len(head.child_ids)
     if not own[leaf]:
         leaf = head.log_reach(similarities)[0].where(own, -torch.inf).argmax()
-    return (head.turns[leaf] > 0).float()
+    asked = head.questions[head.turns[leaf] > 0]
+    closest = asked.gather(1, similarities[0, asked].argmax(1, keepdim=True))
+    return torch.zeros_like(similarities[0]).index_fill(0, closest[:, 0], 1)
 
 
 def random(job: Job) -> Attribution:

@@ -10,7 +10,8 @@ from torch.nn import functional
 
 from protolens.audit.methods.base import Attribution, Job, Method, enlarge
 from protolens.audit.methods.head_rules import PATH_STEPS, multipliers, score_at_fixed_lengths
-from protolens.audit.methods.rectified import as_cells, calls, rectified, replace
+from protolens.audit.methods.rectified import as_features, calls, rectified, replace
+from protolens.audit.placing import paste
 from protolens.schemas.audit import Budget
 
 
@@ -69,42 +70,48 @@ class _Weighted(nn.Module):
         self.backbone, self.job = backbone, job
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """DeepLift stacks the image and its reference."""
-        self.job.subject.count("gradient", len(inputs))
-        cells = as_cells(self.backbone(inputs))
-        return (cells * multipliers(self.job, *cells.detach().split(1))).sum((1, 2))
+        """DeepLift stacks the image's views and their references. Each gets its own share."""
+        self.job.subject.count("gradient", 2)
+        features = as_features(self.backbone(inputs), 2)
+        weights = multipliers(self.job, *features.detach().split(1))
+        return (features * weights).sum((2, 3)).flatten()
 
 
 def lrp(job: Job) -> Attribution:
     """Sums to the score less the head's bias, which is its score for features of zero."""
-    inputs = job.subject.normalise(job.image).clone().requires_grad_()
+    inputs, regions = _views(job)
     job.subject.count("forward", 1)
     job.subject.count("gradient", 1)
-    cells = as_cells(_with_z_plus(job)(inputs))
-    weights = multipliers(job, cells.detach(), torch.zeros_like(cells))
-    (gradient,) = torch.autograd.grad(cells, inputs, weights)
-    return Attribution((inputs * gradient)[0].sum(0))
+    features = as_features(_with_z_plus(job)(inputs))
+    weights = multipliers(job, features.detach(), torch.zeros_like(features))
+    (gradient,) = torch.autograd.grad(features, inputs, weights)
+    return Attribution(paste(job.subject, (inputs * gradient).sum(1), regions))
 
 
 def deeplift(job: Job) -> Attribution:
-    """Sums to f(x) - f(grey)."""
-    inputs = job.subject.normalise(job.image).clone().requires_grad_()
-    return Attribution(
-        DeepLift(_Weighted(job, _with_relu_pooling(job))).attribute(inputs)[0].sum(0)
-    )
+    """Sums to f(x) - f(grey), as all regions of a grey image are the same."""
+    inputs, regions = _views(job)
+    shares = DeepLift(_Weighted(job, _with_relu_pooling(job))).attribute(inputs)
+    return Attribution(paste(job.subject, shares.sum(1), regions))
 
 
 def cam(job: Job) -> Attribution:
-    """Grad-CAM on the backbone's last map."""
-    subject, layer = job.subject, nn.Identity()
+    """Grad-CAM on the backbone's last map of each view."""
+    subject, layer, regions = job.subject, nn.Identity(), job.subject.regions(job.image)
 
     def score(maps: Tensor) -> Tensor:
         subject.count("head", 1)
-        return score_at_fixed_lengths(job, as_cells(layer(maps)).to(subject.device))
+        return score_at_fixed_lengths(job, as_features(layer(maps)).to(subject.device))
 
-    maps = subject.as_map(subject.features(job.image)).requires_grad_()
+    maps = subject.as_maps(subject.features(job.image, regions=regions))[0].requires_grad_()
     weighted = LayerGradCam(score, layer).attribute(maps, relu_attributions=True)
-    return Attribution(enlarge(weighted, subject.size)[0, 0])
+    return Attribution(paste(subject, enlarge(weighted, subject.view_size)[:, 0], regions[0]))
+
+
+def _views(job: Job) -> tuple[Tensor, Tensor]:
+    """The image's views, ready for a gradient, and their corners [R, 4]."""
+    regions = job.subject.regions(job.image)
+    return job.subject.views(job.image, regions).clone().requires_grad_(), regions[0]
 
 
 @functools.lru_cache(maxsize=4)

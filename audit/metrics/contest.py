@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
+import torch
 from torch import Tensor
 
 from protolens.audit.annotations import Annotations
@@ -15,7 +16,9 @@ from protolens.audit.sample import Case
 from protolens.audit.subject import Subject, Target
 from protolens.runtime.parallel import progress
 from protolens.schemas.audit import MethodScores, Settings
-from protolens.training.features.store import add_noise
+
+# In normalised units.
+_NOISE, _NOISE_LIMIT = 0.2, 0.25
 
 
 @dataclass
@@ -30,8 +33,8 @@ class Tally:
 
 def with_noise(subject: Subject, image: Tensor, seed: int) -> Tensor:
     """The stability score's noise, which is defined on normalised inputs."""
-    inputs = add_noise((image - subject.grey) / subject.spread, seed)
-    return inputs * subject.spread + subject.grey
+    noise = _NOISE * torch.randn(image.shape, generator=torch.Generator().manual_seed(seed))
+    return image + subject.spread * noise.clamp(-_NOISE_LIMIT, _NOISE_LIMIT)
 
 
 class Contest:

@@ -24,6 +24,8 @@ PROTOTYPE_ROWS = {
     "activation_change": "The share of its similarity that this removes (PAC). Low is good.",
     "rank_change": "Other classes' prototypes that then overtake it (PRC). Low is good.",
     "accuracy_change": "The accuracy that is lost by it (AC). Low is good.",
+    "sealed_change": "What it does to that region's own similarity. A sealed region has 0.",
+    "choice_change": "Photos on which it turns the chooser to other regions. Low is good.",
 }
 
 

@@ -17,7 +17,7 @@ def planted(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def planted_run(planted):
-    return functools.cache(lambda kind: train_on(planted, kind))
+    return functools.cache(functools.partial(train_on, planted))
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from timm.models import BasicBlock, ResNet, register_model
 
 from protolens.audit.methods.base import Job
 from protolens.audit.subject import Target, as_image
+from protolens.runtime.images import resize
 from protolens.schemas.audit import Settings
 from tests.support import tiny_recipe, train_tiny
 
@@ -29,6 +30,8 @@ def planted_resnet(pretrained=False, **options):
     hues = torch.nn.functional.normalize(torch.randn(64, 3))
     model.conv1.weight.data = hues[..., None, None] * torch.rand(64, 1, 7, 7) / 24
     model.bn1.bias.data.fill_(-0.8)
+    # The last channel is silent, which `plant_head` turns into a constant.
+    model.layer2[0].bn2.bias.data[-1] = -100
     return model
 
 
@@ -57,15 +60,16 @@ def write_data(folder):
                     Image.fromarray(picture).save(file)
 
 
-def train_on(folder, kind):
-    # Unblurred and unpooled, so that the square's edges stay where they were planted.
-    exact = {"smoothing": False, "window": 1}
-    recipe = tiny_recipe(kind, backbone="planted_resnet", image_size=SIZE, dimensions=16, **exact)
-    run = train_tiny(folder / "images", folder / kind, recipe)
+def train_on(folder, kind, regions=False):
+    """A model of cells that sees photos whole, or one of two regions, each half as wide."""
+    settings = {"size": 32, "glance_size": 64, "box": 0.5, "tolerance": 0} if regions else None
+    small = {"backbone": "planted_resnet", "image_size": SIZE, "dimensions": 16}
+    out = folder / f"{kind}-{regions}"
+    run = train_tiny(folder / "images", out, tiny_recipe(kind, regions=settings, **small))
     if kind == "tesnet":
         plant_head(run.network)
-        run.save(folder / kind, overwrite=True)
-    return folder / kind
+        run.save(out, overwrite=True)
+    return out
 
 
 @torch.no_grad()
@@ -73,16 +77,16 @@ def plant_head(network):
     """Each class's score rises with its own colour and with nothing else, so the truth is known."""
     addon, vectors = network.head.addon, network.head.vectors
     plain = [torch.tensor(each).expand(SIZE, SIZE, 3) for each in COLOURS.values()]
-    features = network.backbone(torch.stack(plain))[0][:, 27]
-    for weights in (addon.centre, addon.linear.weight, addon.linear.bias, addon.correction.weight):
-        weights.zero_()
+    features = network.backbone(torch.stack(plain))[0][:, 27].repeat(1, len(addon.centre) // 32)
+    addon.centre.zero_()[-1] = -1
     addon.whiten.copy_(torch.eye(len(addon.whiten)))
-    addon.linear.weight[:3], addon.linear.bias[3] = torch.linalg.pinv(features).T, 1
+    addon.linear.weight.zero_()[:3] = torch.linalg.pinv(features).T
+    addon.linear.weight[3, -1] = 1
     vectors.copy_(torch.eye(vectors.shape[1])[:3].repeat_interleave(len(vectors) // 3, 0))
 
 
 def job_for(subject, pixels, target=None, **settings):
-    image = as_image(pixels)
+    image = as_image(resize(Image.fromarray(pixels), subject.size))
     predicted = subject.predict(image)
     target = target or Target("class", predicted)
     return Job(subject, image, target, predicted, Settings(**{"effort": 0.3, **settings}))

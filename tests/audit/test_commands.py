@@ -108,4 +108,4 @@ def test_the_concept_commands_write_their_records(run_of, drawn, tmp_path):
     assert audit("dream", run, "--unit", 5, "--effort", 0.1, "--out", tmp_path / "u") == 0
     record = Dream.model_validate_json((tmp_path / "u/dream.json").read_text())
     assert record.score > record.start_score
-    assert Image.open(tmp_path / "u/dream.png").size == (160, 160)
+    assert Image.open(tmp_path / "u/dream.png").size == (64, 64)

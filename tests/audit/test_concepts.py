@@ -68,6 +68,12 @@ def test_dissection_thresholds_over_all_photos_and_sums_before_dividing():
     assert overlaps(list(maps), list(masks)).item() == pytest.approx(4 / 10)
 
 
+def test_a_region_that_reaches_the_threshold_counts_whole():
+    maps, masks = torch.zeros(4, 1, 10, 10), torch.zeros(4, 1, 20, 20, dtype=torch.bool)
+    maps[0, 0, :5, :5], maps[1, 0, 5:, 5:], masks[0, 0, :10, :5] = 0.9, 0.8, True
+    assert overlaps(list(maps), list(masks), flat=True).item() == pytest.approx(0.5)
+
+
 def test_dissection_names_the_planted_prototypes(subject, planted, tmp_path):
     cases = Sampler(subject, list_photos(planted / "images")).at_random(12)
     for case in cases:

@@ -12,7 +12,7 @@ from protolens.audit.methods.anchor_search import Search, draw, kl_bound
 from protolens.audit.methods.fgvis import bounded_by_first_pass
 from protolens.audit.methods.inpainter import Inpainter, inpainter, random_masks
 from protolens.audit.methods.perturbation import superpixels
-from protolens.audit.methods.rectified import as_cells, rectified
+from protolens.audit.methods.rectified import as_features, rectified
 from protolens.audit.methods.relevance import PositiveShares
 from protolens.audit.subject import Subject, Target, as_image
 from protolens.schemas.errors import UserError
@@ -112,7 +112,7 @@ def test_shap_and_deeplift_sum_to_the_score_difference(subject, tree_subject, pl
 
 def test_lrp_conserves_relevance(subject, tree_subject, planted_run):
     for each in (subject, tree_subject, blurring(planted_run)):
-        job = job_for(each, RED)
+        job = job_for(each, RED, Target("class", 1))
         features = each.features(job.image)
         relevance = job.score(job.image) - each.read_score(0 * features, job.target)
         assert abs(relevance) > 0.01
@@ -133,7 +133,7 @@ def test_the_z_plus_rule_shares_by_positive_contributions():
 def test_the_rewritten_backbone_computes_the_same(planted_run, smoothing):
     subject = blurring(planted_run, smoothing)
     image = as_image(RED)
-    cells = as_cells(rectified(subject)(subject.normalise(image)))
+    cells = as_features(rectified(subject)(subject.normalise(image)))
     torch.testing.assert_close(cells, subject.features(image), atol=1e-4, rtol=1e-4)
 
 
@@ -170,7 +170,9 @@ def test_a_trees_own_map_holds_the_present_steps_of_the_hard_path(tree_subject):
     for colour in planted.COLOURS:
         pixels = planted.draw(colour, 2002)[0]
         outputs = tree_subject.network(torch.tensor(pixels)[None])
-        present = float(outputs["similarities"][outputs["path"] > 0].sum())
+        present = float(
+            tree_subject.head.closest(outputs["similarities"])[outputs["path"] > 0].sum()
+        )
         result = attribute("prototype", job_for(tree_subject, pixels))
         assert result.map.sum() == pytest.approx(present, rel=1e-4)
         assert bool(result.caution) == (present == 0)

@@ -1,3 +1,6 @@
+import tarfile
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -12,7 +15,6 @@ from protolens.audit.overlays import resample
 from protolens.audit.sample import Sampler
 from protolens.audit.subject import Subject, Target, as_image
 from protolens.data.listing import list_photos
-from protolens.runtime.images import decode
 from protolens.schemas.audit import Settings
 from protolens.schemas.errors import UserError
 from protolens.training.runs import Run
@@ -94,7 +96,7 @@ def test_planted_prototypes_are_consistent_and_local(subject, planted):
 def test_misalignment_moves_only_free_pixels_and_within_its_budget(subject):
     image, target, free = as_image(RED), Target("prototype", 20), torch.zeros(SIZE, SIZE)
     free[:18] = 1
-    changed = lower(subject, image, target, free, 10)
+    changed = lower(subject, image, lambda each: subject.score(each, target), free, 10)
     assert subject.score(changed, target) < 0.95 * subject.score(image, target)
     assert torch.equal(changed[..., 18:, :], image[..., 18:, :])
     assert ((changed - image).abs() / subject.spread).max() == pytest.approx(0.4, abs=1e-4)
@@ -103,9 +105,11 @@ def test_misalignment_moves_only_free_pixels_and_within_its_budget(subject):
     assert protected_box(heat).sum() == 80 * 70
 
 
-def test_a_transformers_match_depends_on_distant_pixels(run_of, photo):
-    subject = Subject(Run.open(run_of("tesnet")))
-    image = as_image(decode(photo.read_bytes(), subject.size).pixels)
+def test_a_transformer_that_sees_photos_whole_depends_on_distant_pixels(photo, tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "formats/version-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    subject = Subject(Run.open(tmp_path / "runs/tesnet"))
+    image = as_image(subject.decode(photo.read_bytes()).pixels)
     assert misalignment(subject, image, 0, effort=0.2).activation_change > 0
 
 
