@@ -85,6 +85,14 @@ def plant_head(network):
     vectors.copy_(torch.eye(vectors.shape[1])[:3].repeat_interleave(len(vectors) // 3, 0))
 
 
+def without_inner_biases(subject):
+    """LRP loses the share of a unit that its bias alone drives, and here there are many."""
+    for name, layer in subject.network.backbone.model.named_modules():
+        if isinstance(layer, torch.nn.BatchNorm2d) and name != "bn1":
+            layer.bias.masked_fill_(layer.bias > -1, 0)
+    return subject
+
+
 def job_for(subject, pixels, target=None, **settings):
     image = as_image(resize(Image.fromarray(pixels), subject.size))
     predicted = subject.predict(image)

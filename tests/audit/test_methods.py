@@ -110,8 +110,9 @@ def test_shap_and_deeplift_sum_to_the_score_difference(subject, tree_subject, pl
         assert attribute(name, job).map.sum() == pytest.approx(float(difference), rel=2e-3)
 
 
-def test_lrp_conserves_relevance(subject, tree_subject, planted_run):
-    for each in (subject, tree_subject, blurring(planted_run)):
+def test_lrp_conserves_relevance(planted_run):
+    plain = [Subject(Run.open(planted_run(kind))) for kind in ("tesnet", "prototree")]
+    for each in map(planted.without_inner_biases, (*plain, blurring(planted_run))):
         job = job_for(each, RED, Target("class", 1))
         features = each.features(job.image)
         relevance = job.score(job.image) - each.read_score(0 * features, job.target)

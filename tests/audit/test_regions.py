@@ -15,7 +15,7 @@ from protolens.data.listing import list_photos
 from protolens.schemas.audit import Settings
 from protolens.training.models.network import NEVER
 from protolens.training.runs import Run
-from tests.audit.planted import COLOURS, SIZE, job_for
+from tests.audit.planted import COLOURS, SIZE, job_for, without_inner_biases
 from tests.audit.test_methods import RED, RED_MASK, points_at
 
 
@@ -84,7 +84,7 @@ def test_a_single_pass_gives_nothing_to_what_was_not_seen(sealed, name):
 
 @pytest.mark.parametrize("wide", [False, True])
 def test_the_additive_maps_keep_their_sums(planted_run, kind, wide):
-    subject = opened(planted_run(kind, regions=True), wide)
+    subject = without_inner_biases(opened(planted_run(kind, regions=True), wide))
     # Each of three colours has its corner, and only the wide look holds them all.
     three = RED.copy()
     three[-16:, :16], three[-16:, -16:] = COLOURS["green"], COLOURS["blue"]
