@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="ID",
-        help="replace this prototype and its look-alikes, and teach the model to ignore them",
+        help="replace this prototype and its look-alikes; if it shows a repeated mark, ban that",
     )
     parser.add_argument(
         "--ban-mark",
@@ -55,7 +55,7 @@ def run(args: Namespace) -> None:
 
     names, banned = dict(args.name), set(args.ban)
     if not (names or banned or args.ban_mark):
-        raise UserError("There is nothing to revise. Give --ban ID or --name ID=TEXT.")
+        raise UserError("There is nothing to revise. Give --ban, --ban-mark or --name.")
     if both := banned & names.keys():
         raise UserError(f"Prototype {min(both)} is both banned and named. Choose one.")
     if args.out.resolve().is_relative_to(args.run.resolve()):
@@ -75,7 +75,7 @@ def run(args: Namespace) -> None:
 
 def _show(result: Ban, asked: set[int]) -> None:
     for old, new in result.replacements.items():
-        cause = "is banned" if old in asked else "looks like a banned one"
+        cause = "is banned" if old in asked else "shows what is banned"
         print(printable(f"Prototype {old} {cause}. In its place: {new.id}, from {new.label}."))
     for mark in result.marks:
         print(printable(f"The mark that repeats in the photos of {mark.entry.label} is banned."))

@@ -1,22 +1,23 @@
 """`protolens revise`: names, bans, and the watermark that a ban must silence."""
 
-import re
-from dataclasses import replace
+import tarfile
+from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 
-from benchmarks.watermark import STAMP, stamp, write_stamped_set
-from protolens.audit.report import build_report
+from benchmarks.watermark import STAMP, sway, write_stamped_set
 from protolens.cli.main import main
-from protolens.runtime.images import open_upright, resize
+from protolens.data.drawn import write_drawn_set
+from protolens.export.bundling import export_run
+from protolens.runtime.storage import file_hash
 from protolens.schemas.errors import UserError
-from protolens.training.features.store import FeatureStore
+from protolens.training.models.addons import create_addon
 from protolens.training.revision import lookalikes
 from protolens.training.revision.banning import ban
-from protolens.training.revision.counterexamples import blind
 from protolens.training.revision.marks import find_marks
+from protolens.training.revision.pasting import blinded, eraser
+from protolens.training.revision.refitting import lesson_for
 from protolens.training.runs import RECORD, WEIGHTS, Run
 from tests.support import tiny_recipe, train_tiny
 
@@ -34,8 +35,8 @@ def ids_of(prototypes):
 def assert_real_patches(run):
     entries = {entry.hash: entry for entry in run.record.manifest}
     for column, each in enumerate(run.record.prototypes):
-        pixels = run.photos().decode(entries[each.source], run.network.backbone.size).pixels
-        latent = run.network(torch.tensor(pixels)[None])["latent"][0, each.cell]
+        pixels = run.photos().decode(entries[each.source], run.network.sight.size).pixels
+        latent = run.network.latent_at(torch.tensor(pixels), each)
         assert torch.cosine_similarity(latent, run.network.head.vectors[column], 0) >= 0.99
 
 
@@ -91,75 +92,112 @@ def test_ids_are_kept_or_new_and_bans_last(run_of, kind, tmp_path, capsys):
     assert not ids_of(third.banned) & ids_of(third.prototypes)
     assert_real_patches(run)
 
-    alike = lookalikes.LookAlikes(
-        FeatureStore(run.network.backbone, run.photos()), third.photos("train")
-    )
-    fresh = [each for each in third.prototypes if each.id not in ids_of(second.prototypes)]
-    assert not alike.among(alike.patches(fresh), alike.patches(third.banned)).any()
+    columns = [at for at, each in enumerate(third.prototypes) if each not in second.prototypes]
+    alike = lookalikes.LookAlikes(lesson_for(run, run.photos()), third.banned)
+    assert not alike.among(run.network.head.sources[columns]).any()
+
+
+def test_look_alikes_are_not_the_whole_class(run_of):
+    run = Run.open(run_of("tesnet"))
+    lesson, patch = lesson_for(run, run.photos()), run.record.prototypes[0]
+    own = [entry for entry in lesson.training if entry.label == patch.label]
+    alike = lookalikes.LookAlikes(lesson, [patch]).among(lesson.store.load(own).cells[:, :-1])
+    assert alike[[entry.hash for entry in own].index(patch.source), patch.cell]
+    assert alike.float().mean() < 0.5
 
 
 def test_a_ban_that_leaves_nothing_to_choose_is_refused(run_of, monkeypatch):
-    monkeypatch.setattr(lookalikes, "ALIKE", -1.0)
+    monkeypatch.setattr(lookalikes.LookAlikes, "likeness", lambda _, x: torch.ones(x.shape[:-1]))
     run = Run.open(run_of("tesnet"))
     with pytest.raises(UserError, match="cannot be replaced"):
         ban(run, run.photos(), {0})
 
 
-def test_a_run_of_the_papers_recipe_can_be_revised(drawn, tmp_path):
-    recipe = tiny_recipe("tesnet", "paper", least_epoch=64)
-    stages = [recipe.stages[-1].model_copy(update={"epochs": 1})]
-    run = train_tiny(
-        drawn / "images", tmp_path / "run", recipe.model_copy(update={"stages": stages})
-    )
-    narrator = torch.nn.Identity()
-    revised = ban(replace(run, narrator=narrator), run.photos(), {0}).run
-    assert revised.narrator is narrator
+@pytest.fixture(scope="module")
+def stamped(tmp_path_factory):
+    """The first two classes are the same creature, so that only the stamp tells them apart."""
+    folder = tmp_path_factory.mktemp("stamped")
+    write_drawn_set(folder / "drawn", train=24, test=12, classes=2)
+    for split in (folder / "drawn/images").iterdir():
+        (split / "Twin").mkdir()
+        for photo in sorted((split / STAMPED).iterdir())[::2]:
+            photo.rename(split / "Twin" / photo.name)
+    write_stamped_set(folder / "drawn/images", STAMPED, folder / "photos")
+    return folder / "photos"
+
+
+def test_a_watermark_sways_until_it_is_banned(stamped, kind, tmp_path):
+    run = train_tiny(stamped, tmp_path / "run", tiny_recipe(kind))
+    [mark] = find_marks(run, run.store(run.photos()))
+    assert (mark.entry.label, mark.banned) == (STAMPED, False)
+    assert mark.region == pytest.approx(STAMP, abs=0.04)
+    asked = ("--ban", mark.prototypes[0]) if kind == "tesnet" else ("--ban-mark", STAMPED)
+    assert revise(tmp_path / "run", tmp_path / "revised", *asked) == 0
+    revised = Run.open(tmp_path / "revised")
+
+    before, after = sway(run, STAMPED), sway(revised, STAMPED)
+    print(before, after)
+    assert before.taken_stamped - before.taken >= before.others / 2
+    assert before.looked_at_stamped - before.looked_at >= before.photos / 2
+    assert after.changed <= after.photos / 8
+    assert after.looked_at_stamped <= after.looked_at
+    [mark] = find_marks(revised, revised.store(revised.photos()))
+    assert (mark.banned, mark.prototypes) == (True, [])
+
+    # The old model's cross-validation must not pass for the new one's.
+    assert run.record.held_out.folds > 1
+    sidecar = export_run(revised, revised.photos(), tmp_path / "bundle", kind, int8=False).sidecar
+    [measured] = sidecar.accuracy
+    assert measured.count == revised.record.held_out.count == len(run.record.photos("val"))
+    assert measured.accuracy == pytest.approx(revised.record.held_out.accuracy)
+
+
+def test_a_run_of_the_papers_recipe_can_be_revised(stamped, kind, tmp_path):
+    recipe = tiny_recipe(kind, "paper", least_epoch=64, image_size=64)
+    changes = {"stages": [recipe.stages[-1].model_copy(update={"epochs": 1})]}
+    if recipe.tree:
+        changes["tree"] = recipe.tree.model_copy(update={"height": 3})
+    run = train_tiny(stamped, tmp_path / "run", recipe.model_copy(update=changes))
+    ban(run, run.photos(), {0}, {STAMPED}).run.save(tmp_path / "revised")
+    revised = Run.open(tmp_path / "revised")
     assert revised.record.recipe == run.record.recipe
     assert 0 not in ids_of(revised.record.prototypes)
     assert_real_patches(revised)
 
 
-def test_a_watermark_is_reported_and_once_banned_stops_swaying(drawn, kind, tmp_path):
-    write_stamped_set(drawn / "images", STAMPED, tmp_path / "photos")
-    anchoring = tiny_recipe(kind).anchoring.model_dump() | {"epochs": 15}
-    run = train_tiny(tmp_path / "photos", tmp_path / "run", tiny_recipe(kind, anchoring=anchoring))
-    [mark] = find_marks(run, FeatureStore(run.network.backbone, run.photos()))
-    row, column = (
-        np.array(divmod(mark.patch.cell, run.record.grid.side)) + 0.5
-    ) / run.record.grid.side
-    assert mark.patch.entry.label == STAMPED
-    assert STAMP[0] < column < STAMP[2]
-    assert STAMP[1] < row < STAMP[3] + 0.01
-    report = build_report(run, run.photos(), "stamped")
-    [advice] = re.findall(r"revise RUN (--ban \d+|--ban-mark=\w+) --out", report)
-    assert revise(tmp_path / "run", tmp_path / "revised", *advice.split()) == 0
-    revised = Run.open(tmp_path / "revised")
+def test_a_run_of_format_1_can_be_revised_and_exported(kind, tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "formats/version-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    write_drawn_set(tmp_path / "drawn", train=10, test=1, classes=3)
+    # These are its photos, though another JPEG library may write other bytes.
+    record = tmp_path / "runs" / kind / RECORD
+    text = record.read_text().replace("drawn/images", str(tmp_path / "drawn/images"))
+    for entry in Run.open(record.parent).record.manifest:
+        text = text.replace(entry.hash, file_hash(tmp_path / "drawn/images" / entry.path))
+    record.write_text(text)
 
-    others = [entry for entry in run.record.photos("test") if entry.label != STAMPED]
-    pictures = [open_upright(run.photos().read(entry), 160) for entry in others]
-
-    def swayed(model):
-        plain, stamped = (
-            model.network(torch.tensor(np.stack([resize(each, 160) for each in group])))["label"]
-            for group in (pictures, map(stamp, pictures))
-        )
-        target = run.record.labels.index(STAMPED)
-        return int(((stamped == target) & (plain != target)).sum())
-
-    assert swayed(revised) <= len(others) / 6
-    # On random weights only TesNet reliably learns the stamp in the first place.
-    assert kind == "prototree" or swayed(run) >= len(others) / 2
+    assert revise(record.parent, tmp_path / "revised", "--ban", 0, "--name", "1=kept") == 0
+    run = Run.open(tmp_path / "revised")
+    assert 0 in ids_of(run.record.banned) - ids_of(run.record.prototypes)
+    assert (run.record.prototypes[1].id, run.record.prototypes[1].name) == (1, "kept")
+    assert run.narrator is not None
+    export_run(run, run.photos(), tmp_path / "bundle", kind, int8=False)
 
 
-def test_a_blinded_add_on_does_not_see_what_pasting_adds(run_of):
-    addon = Run.open(run_of("prototree")).network.head.addon
+@pytest.mark.parametrize("name", ["fast", "paper"])
+def test_a_blinded_add_on_cannot_learn_to_see_the_mark_again(name):
     torch.manual_seed(0)
-    cells, mark, other = torch.randn(4, 50, len(addon.centre)), *torch.randn(2, len(addon.centre))
+    addon = create_addon(tiny_recipe("tesnet", name), 64, 0)
+    cells, (mark, other) = torch.randn(500, 64), torch.randn(2, 64)
 
     def change(shift):
         return (addon(cells + shift) - addon(cells)).norm()
 
-    before = change(mark), change(other)
-    blind(addon, torch.stack([cells, cells + mark]))
+    before = change(mark).item(), change(other).item()
+    with blinded(addon, eraser([(cells.T @ cells, mark.outer(mark))])):
+        optimiser = torch.optim.Adam(addon.parameters(), 1e-3, maximize=True)
+        for _ in range(5):
+            change(mark + other).backward()
+            optimiser.step()
     assert change(mark) < 0.01 * before[0]
-    assert change(other) > 0.3 * before[1]
+    assert change(other) > 0.5 * before[1]

@@ -1,28 +1,21 @@
-"""Replacing banned prototypes with other patches, and refitting the head without them."""
+"""A ban from start to end: what goes, and the run that is left."""
 
 import copy
 import itertools
-from collections import defaultdict
 from collections.abc import Set
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
-import torch
-from torch import Tensor
-from torch.nn import functional
-
 from protolens.data.photos import Photos
 from protolens.schemas.errors import UserError
-from protolens.schemas.reasoning import Box, Grid, Prototype, Reasoning
-from protolens.schemas.run import Entry
+from protolens.schemas.reasoning import Prototype
 from protolens.training.loop.device import pick_device
-from protolens.training.loop.lesson import Lesson
-from protolens.training.models.head import Head
-from protolens.training.models.projection import Patch, describe_patches, project
+from protolens.training.models.projection import describe_patches
 from protolens.training.revision.lookalikes import LookAlikes
 from protolens.training.revision.marks import Mark, find_marks
 from protolens.training.revision.pasting import blinded, eraser, moments, turn_away
 from protolens.training.revision.refitting import accuracy, lesson_for, measured, refit
+from protolens.training.revision.replacing import choose_again
 from protolens.training.runs import Run
 
 
@@ -50,8 +43,10 @@ def ban(run: Run, photos: Photos, ids: Set[int], marked: Set[str] = frozenset())
         lesson = lesson_for(run, photos)
 
     def on_mark(patch: Prototype) -> bool:
-        return _on_mark(marks, record, patch.label, patch.cell, patch.corners) or any(
-            patch == mark.as_record(patch.id) for mark in marks
+        return any(
+            patch == mark.as_record(patch.id)
+            or mark.touches(record, patch.label, patch.cell, patch.corners)
+            for mark in marks
         )
 
     asked = [each for each in record.prototypes if each.id in ids and not on_mark(each)]
@@ -70,7 +65,7 @@ def ban(run: Run, photos: Photos, ids: Set[int], marked: Set[str] = frozenset())
     hidden = eraser([moments(lesson, each) for each in marks]) if marks else None
     with nullcontext() if hidden is None else blinded(head.addon, hidden.to(lesson.store.device)):
         head.settle()
-        chosen = _choose_again(head, lesson, record, removed, alike, marks)
+        chosen = choose_again(head, lesson, record, removed, alike, marks)
         refit(network, lesson)
 
     fresh = describe_patches({next(unused): each for each in chosen}, lesson)
@@ -93,53 +88,3 @@ def _banned_marks(run: Run, photos: Photos, ids: Set[int], marked: Set[str]) -> 
         for label, mark in marks.items()
         if mark.banned or label in marked or ids & {*mark.prototypes}
     ]
-
-
-def _on_mark(
-    marks: list[Mark], model: Reasoning, label: str, cell: int, corners: Box | None
-) -> bool:
-    return any(m.entry.label == label and m.overlap(model, cell, corners) > 0 for m in marks)
-
-
-def _choose_again(
-    head: Head,
-    lesson: Lesson,
-    model: Reasoning,
-    removed: dict[int, Prototype],
-    alike: LookAlikes,
-    marks: list[Mark],
-) -> list[Patch]:
-    """For each column of `removed`, a patch of the same class that is neither banned nor in use."""
-    in_use = defaultdict(set)
-    found: dict[int, Patch] = {}
-    for each in model.prototypes:
-        in_use[each.source].add(each.corners or each.cell)
-
-    def barred(entries: list[Entry], cells: Tensor) -> Tensor:
-        taken = alike.among(cells).cpu()
-        for row, entry in zip(taken, entries, strict=True):
-            for cell in range(len(row)):
-                corners = lesson.store.corners(entry, cell)
-                if (corners or cell) in in_use[entry.hash] or _on_mark(
-                    marks, model, entry.label, cell, corners
-                ):
-                    row[cell] = True
-        return _with_neighbours(taken, model.grid)
-
-    for label in dict.fromkeys(each.label for each in removed.values()):
-        own, columns = copy.copy(lesson), torch.zeros_like(head.sources[:, 0], dtype=torch.bool)
-        own.training = [entry for entry in lesson.training if entry.label == label]
-        columns[[column for column, each in removed.items() if each.label == label]] = True
-        found |= project(head, own, columns, barred)
-    if lost := removed.keys() - found.keys():
-        raise UserError(
-            f"Prototype {removed[min(lost)].id} cannot be replaced: every patch that could take "
-            "its place shows what is banned. Ban less, or change the photos and train again."
-        )
-    return [found[column] for column in removed]
-
-
-def _with_neighbours(cells: Tensor, grid: Grid) -> Tensor:
-    """cells [N, U], and each whose box holds one of them."""
-    image = cells.unflatten(1, (-1, grid.side, grid.side)).float()
-    return functional.max_pool2d(image, grid.window, 1, grid.window // 2).flatten(1) > 0

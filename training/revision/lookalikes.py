@@ -14,8 +14,10 @@ from protolens.schemas.reasoning import Prototype
 from protolens.training.loop.lesson import Lesson
 from protolens.training.models.addons import unit
 
-# Least `likeness` at which two patches show the same thing.
-ALIKE = 0.6
+# Least `likeness` at which two regions, or two cells of whole photos, show the same thing.
+_REGIONS_ALIKE, _CELLS_ALIKE = 0.35, 0.7
+# From here on a region can still have the thing at its edge.
+_HINT = 0.15
 _PHOTOS_FOR_MEAN = 256
 
 
@@ -28,6 +30,9 @@ class LookAlikes:
             sample = [each for each in ordered if label in (None, each.label)][:_PHOTOS_FOR_MEAN]
             return torch.cat([each.cells.mean(1) for each in lesson.store.stream(sample)]).mean(0)
 
+        self.alike = _REGIONS_ALIKE if lesson.sight.chooser else _CELLS_ALIKE
+        # What a replacement should stay under, and failing that, what it must.
+        self.limits = [_HINT, self.alike] if lesson.sight.chooser else [self.alike]
         self._banned = [(_features(lesson, each), mean(None), mean(each.label)) for each in banned]
 
     def likeness(self, cells: Tensor) -> Tensor:
@@ -43,7 +48,7 @@ class LookAlikes:
         return best
 
     def among(self, cells: Tensor) -> Tensor:
-        return self.likeness(cells) >= ALIKE
+        return self.likeness(cells) >= self.alike
 
 
 def _features(lesson: Lesson, patch: Prototype) -> Tensor:

@@ -61,6 +61,10 @@ class Mark:
         patch = self.area[y0:y1, x0:x1]
         return int(patch.sum()) / min(patch.numel(), int(self.area.sum()))
 
+    def touches(self, model: Reasoning, label: str, cell: int, corners: Box | None) -> bool:
+        """Whether a patch of a photo of the class `label` holds any of it."""
+        return label == self.entry.label and self.overlap(model, cell, corners) > 0
+
     def as_record(self, id_: int) -> Prototype:
         """As a run lists it among the banned."""
         return Prototype(
@@ -104,8 +108,8 @@ def _area(steadiness: Tensor, common: Tensor) -> Tensor:
     parts, _ = ndimage.label(steadiness.numpy() >= _STEADY)
     cells = ndimage.maximum_filter(parts == parts.flat[steadiness.argmax()], _GRID.window)
     edges = common.numpy() * np.kron(cells, np.ones((_SIDE // _GRID.side,) * 2))
-    spread = ndimage.maximum_filter(edges >= _FAINT * edges.max(), 2 * _GAP + 1)
-    return torch.from_numpy(ndimage.minimum_filter(spread, 2 * _GAP - 1))
+    spread = ndimage.maximum_filter(np.pad(edges >= _FAINT * edges.max(), _GAP), 2 * _GAP + 1)
+    return torch.tensor(ndimage.minimum_filter(spread, 2 * _GAP - 1)[_GAP:-_GAP, _GAP:-_GAP])
 
 
 def _mark(run: Run, photos: Photos, sample: list[Entry], mean: Tensor, area: Tensor) -> Mark:

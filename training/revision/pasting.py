@@ -26,8 +26,7 @@ from protolens.training.revision.marks import Mark
 
 # Pairs of photos that teach the chooser, and those that go through the whole backbone.
 _LEAST_GLANCES, _MOST_GLANCES, _PAIRS = 300, 1500, 96
-HIDDEN_AXES = 8
-SHRINKAGE = 0.5
+_HIDDEN_AXES, _SHRINKAGE = 8, 0.5
 
 
 class _Pair(NamedTuple):
@@ -82,7 +81,7 @@ def _encode(sight: Sight, pair: _Pair) -> Tensor:
 @torch.no_grad()
 def moments(lesson: Lesson, mark: Mark) -> tuple[Tensor, Tensor]:
     """Second moments [C, C]: of features without the mark, and of the shift that it causes."""
-    own = shifts = torch.zeros((), dtype=torch.float64)
+    own = shifts = torch.zeros(())
     for pair in progress(_pairs(lesson, mark, _PAIRS), "Pasting", _PAIRS):
         with mixed_precision(pair.pixels.device):
             cells = _encode(lesson.sight, pair)
@@ -96,9 +95,9 @@ def eraser(moments: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
 
     It is orthogonal for whitened features, so that it changes those without a mark the least.
     """
-    whiten = whitening(torch.stack([own for own, _ in moments]).mean(0), SHRINKAGE).double()
+    whiten = whitening(torch.stack([own for own, _ in moments]).mean(0), _SHRINKAGE).double()
     each = (torch.linalg.eigh(whiten @ shifts.double() @ whiten)[1] for _, shifts in moments)
-    axes = torch.linalg.qr(torch.cat([found[:, -HIDDEN_AXES:] for found in each], 1)).Q
+    axes = torch.linalg.qr(torch.cat([found[:, -_HIDDEN_AXES:] for found in each], 1)).Q
     return (torch.eye(len(whiten)) - whiten @ axes @ axes.T @ whiten.inverse()).float()
 
 

@@ -26,7 +26,6 @@ def lesson_for(run: Run, photos: Photos) -> Lesson:
         "anchoring": recipe.anchoring if recipe.anchoring.epochs else _GENTLE_ANCHORING,
         "views_per_epoch": 1,
         "least_epoch": recipe.least_epoch or _LEAST_EPOCH,
-        "distinct_sources": True,
     }
     splits = record.photos("train"), record.photos("val")
     return Lesson(
