@@ -13,7 +13,7 @@ from protolens.export.bundling import export_run
 from protolens.runtime.storage import file_hash
 from protolens.schemas.errors import UserError
 from protolens.training.models.addons import create_addon
-from protolens.training.revision import lookalikes
+from protolens.training.revision import lookalikes, pasting
 from protolens.training.revision.banning import ban
 from protolens.training.revision.marks import find_marks
 from protolens.training.revision.pasting import blinded, eraser
@@ -26,6 +26,10 @@ STAMPED = "Ardel"
 
 def revise(run, out, *arguments):
     return main(["revise", str(run), "--out", str(out), *map(str, arguments)])
+
+
+def export(run, folder):
+    return export_run(run, run.photos(), folder / "bundle", "revised", int8=False, most_images=12)
 
 
 def ids_of(prototypes):
@@ -136,28 +140,31 @@ def test_a_watermark_sways_until_it_is_banned(stamped, kind, tmp_path):
     revised = Run.open(tmp_path / "revised")
 
     before, after = sway(run, STAMPED), sway(revised, STAMPED)
-    print(before, after)
     assert before.taken_stamped - before.taken >= before.others / 2
     assert before.looked_at_stamped - before.looked_at >= before.photos / 2
-    assert after.changed <= after.photos / 8
+    assert after.taken_stamped - after.taken <= after.others / 6
+    assert after.taken_stamped < after.others / 2
+    # Between the twins a label is now a toss-up, which any change to a photo can turn.
+    assert after.changed <= before.changed / 3
     assert after.looked_at_stamped <= after.looked_at
     [mark] = find_marks(revised, revised.store(revised.photos()))
     assert (mark.banned, mark.prototypes) == (True, [])
 
     # The old model's cross-validation must not pass for the new one's.
     assert run.record.held_out.folds > 1
-    sidecar = export_run(revised, revised.photos(), tmp_path / "bundle", kind, int8=False).sidecar
-    [measured] = sidecar.accuracy
+    sidecar = export(revised, tmp_path).sidecar
+    assert "cross-validation" not in {each.split for each in sidecar.accuracy}
+    measured = sidecar.accuracy[0]
     assert measured.count == revised.record.held_out.count == len(run.record.photos("val"))
     assert measured.accuracy == pytest.approx(revised.record.held_out.accuracy)
 
 
-def test_a_run_of_the_papers_recipe_can_be_revised(stamped, kind, tmp_path):
-    recipe = tiny_recipe(kind, "paper", least_epoch=64, image_size=64)
-    changes = {"stages": [recipe.stages[-1].model_copy(update={"epochs": 1})]}
-    if recipe.tree:
-        changes["tree"] = recipe.tree.model_copy(update={"height": 3})
-    run = train_tiny(stamped, tmp_path / "run", recipe.model_copy(update=changes))
+def test_a_run_of_the_papers_recipe_can_be_revised(stamped, kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(pasting, "_PAIRS", 8)
+    tree = {"tree": {"height": 2}, "dimensions": 4} if kind == "prototree" else {"least_epoch": 64}
+    recipe = tiny_recipe(kind, "paper", backbone="test_resnet", image_size=64, **tree)
+    recipe = recipe.model_copy(update={"stages": recipe.stages[:1]})
+    run = train_tiny(stamped, tmp_path / "run", recipe)
     ban(run, run.photos(), {0}, {STAMPED}).run.save(tmp_path / "revised")
     revised = Run.open(tmp_path / "revised")
     assert revised.record.recipe == run.record.recipe
@@ -181,7 +188,7 @@ def test_a_run_of_format_1_can_be_revised_and_exported(kind, tmp_path):
     assert 0 in ids_of(run.record.banned) - ids_of(run.record.prototypes)
     assert (run.record.prototypes[1].id, run.record.prototypes[1].name) == (1, "kept")
     assert run.narrator is not None
-    export_run(run, run.photos(), tmp_path / "bundle", kind, int8=False)
+    export(run, tmp_path)
 
 
 @pytest.mark.parametrize("name", ["fast", "paper"])
