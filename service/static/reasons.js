@@ -2,7 +2,7 @@
 
 import { byId, element, place } from "./dom.js";
 import { checkMatch } from "./likeness.js";
-import { shares, showHeat, showPlaces } from "./stage.js";
+import { shares, showMatch, showPlaces } from "./stage.js";
 import { patchTile, picture } from "./tiles.js";
 
 const name = (text) => element("bdi", "", text);
@@ -23,7 +23,7 @@ export function showReasons(reply, photo) {
   byId("contrast").replaceChildren(...(wording.why_not ? whyNot(contrast.label, wording) : []));
   const parting = wording.parting ?? -1;
   rows[parting]?.classList.add("parting");
-  connect(rows, showPlaces(table.places, reply.image), matches, parting);
+  connect(rows, showPlaces(table.places, reply.image), matches, reply.image, parting);
 }
 
 function whyNot(label, { explanation, contrast, why_not }) {
@@ -69,16 +69,13 @@ function matchRow({ title, value, detail, remark, note, emphasis, bar }, match, 
 }
 
 /** Pointing at a row, or focusing it, lights it and its place. `resting` is lit otherwise. */
-function connect(rows, places, matches, resting) {
+function connect(rows, places, matches, size, resting) {
   const light = (lit) => {
     rows.forEach((row, index) => row.classList.toggle("lit", index === lit));
     for (const { rows: own, box, tag } of places) {
       for (const node of [box, tag]) node.classList.toggle("lit", own.includes(lit));
     }
-    showHeat(matches[lit]);
-    byId("caption").textContent = matches[lit]
-      ? `The brighter, the more like patch ${matches[lit].prototype.id}.`
-      : "Drag a box on the photo to see which patches it looks like.";
+    byId("caption").textContent = showMatch(matches[lit], size);
   };
   const rest = () => {
     const focused = rows.indexOf(document.activeElement);

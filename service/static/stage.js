@@ -1,4 +1,4 @@
-// The photo, its numbered rectangles, and the heat map of the match that is pointed at.
+// The photo, its numbered rectangles, and the light on the match that is pointed at.
 
 import { byId, element, place } from "./dom.js";
 
@@ -43,12 +43,30 @@ function clearSpot(left, top, label, taken, ratio) {
   return { left: x, top: y };
 }
 
-/** Dims the photo where the match is weak. An absent one stays dim: it is short of its threshold. */
-export function showHeat(match) {
+/** Lights a match on the photo, or none. Returns what the light means. */
+export function showMatch(match, size) {
   byId("stage").classList.toggle("pointing", Boolean(match));
-  if (!match) return;
-  // A region has one similarity, so it must not seem to fade towards its edge.
-  byId("heat").classList.toggle("flat", `${match.box}` === `${match.seen}`);
+  if (!match) return "Drag a box on the photo to see which patches it looks like.";
+  if (`${match.box}` === `${match.seen}`) {
+    showSeen(shares(match.seen, size));
+    return `What is lit is all that the model saw for this match with patch ${match.prototype.id}.`;
+  }
+  showHeat(match);
+  return `The brighter, the more like patch ${match.prototype.id}.`;
+}
+
+/** A region has one similarity. Its heat map would only blur its edges. */
+function showSeen(part) {
+  const canvas = byId("heat");
+  const context = canvas.getContext("2d");
+  canvas.width = canvas.height = 512;
+  context.fillStyle = "#080e28be";
+  context.fillRect(0, 0, canvas.width, canvas.height);
+  context.clearRect(...part.map((share) => share * canvas.width));
+}
+
+/** Dims the photo where the match is weak. An absent one stays dim: it is short of its threshold. */
+function showHeat(match) {
   const values = match.heatmap.flat();
   const low = Math.min(...values);
   const span = Math.max(...values, match.threshold ?? low) - low || 1;

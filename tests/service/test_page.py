@@ -10,6 +10,8 @@ from PIL import ExifTags, Image
 from playwright.sync_api import expect
 
 from protolens.runtime.bundle import Bundle, content_version
+from protolens.runtime.explain.kinds import word
+from protolens.schemas.reply import Reply
 from tests.browser import MARKUP, chromium, fits_a_phone, watched_page
 from tests.support import serving
 
@@ -88,7 +90,7 @@ def test_it_shows_the_reply_on_a_desk_and_on_a_phone(page, server, photo, kind):
     assert_boxes_sit_right(page, reply)
 
 
-def test_pointer_and_keyboard_light_a_box_and_its_heat_map(page, server, photo):
+def test_pointer_and_keyboard_light_what_a_row_saw(page, server, photo):
     reply = explain(page, server, photo.read_bytes())
     page.locator(".row").nth(2).hover()
     expect(page.locator(".row.lit .badge")).to_have_text("3")
@@ -96,11 +98,34 @@ def test_pointer_and_keyboard_light_a_box_and_its_heat_map(page, server, photo):
         matches_in(reply)[2]["box"], abs=1
     )
     expect(page.locator("#heat")).to_have_css("opacity", "1")
+    x0, y0, x1, y1 = np.divide(matches_in(reply)[2]["seen"], [*reply["image"].values()] * 2)
+    veil = """c => c.getContext("2d").getImageData(0, 0, c.width, c.height).data
+        .filter((value, index) => value && index % 4 === 3).length / c.width ** 2"""
+    assert page.locator("#heat").evaluate(veil) == pytest.approx(
+        1 - (x1 - x0) * (y1 - y0), abs=0.01
+    )
     page.mouse.move(0, 0)
     expect(page.locator("#heat")).to_have_css("opacity", "0")
     page.locator("#alternatives button").last.focus()
     page.keyboard.press("Tab")
     expect(page.locator(".row.lit .badge")).to_have_text("1")
+
+
+def test_a_model_that_sees_photos_whole_shows_that_and_its_heat_map(page, server, photo):
+    """The service's part is played here, since these bundles have regions."""
+    answer = server.client.post("/predict?heatmaps=1", content=photo.read_bytes())
+    reply = Reply.model_validate_json(answer.content)
+    for match in reply.explanation.matches:
+        match.seen = (0, 0, reply.image.width, reply.image.height)
+    reply.explanation.matches[0].box = (10, 20, 60, 70)
+    reply.wording = word(reply)
+    page.route("**/predict?*", lambda route: route.fulfill(json=reply.model_dump()))
+    choose(page, photo.read_bytes())
+    expect(page.locator("#seen")).to_contain_text("The model saw the whole photo")
+    assert_boxes_sit_right(page, reply.model_dump())
+    page.locator(".row").first.hover()
+    expect(page.locator("#caption")).to_contain_text("The brighter")
+    expect(page.locator("#heat")).to_have_js_property("width", 16)
 
 
 def test_a_rows_region_can_be_checked_on_its_own(page, server, photo, kind):
