@@ -66,9 +66,12 @@ class Probe:
         centre = means.mean(0)
         return cls(centre, whiten, functional.normalize((means - centre) @ whiten))
 
+    def whitened(self, summaries: Tensor) -> Tensor:
+        return (summaries - self.centre) @ self.whiten
+
     def cosines(self, summaries: Tensor) -> Tensor:
         """[N, S] to [N, K]."""
-        return functional.normalize((summaries - self.centre) @ self.whiten) @ self.directions.T
+        return functional.normalize(self.whitened(summaries)) @ self.directions.T
 
 
 def held_out_cosines(summaries: Tensor, classes: Tensor, folds: Tensor) -> Tensor:

@@ -28,8 +28,12 @@ class CachedBatches(Batches):
         self._statistics, self._columns = statistics, [MemoryMap() for _ in Digest._fields]
         steps = -(-len(entries) // store.BATCH)
         for features in progress(store.stream(entries), "Preparing", steps, "batch"):
-            for column, rows in zip(self._columns, store.digest(features), strict=True):
+            cells, outline, summary = store.digest(features)
+            # Shifting commutes with whitening, which is then done once and not at every step.
+            digest = cells, outline, statistics.teacher.whitened(summary)
+            for column, rows in zip(self._columns, digest, strict=True):
                 column.append(rows)
+        self._summaries = statistics.teacher.whitened(statistics.summaries)
         self._counts = statistics.classes.bincount()
         self._starts = self._counts.cumsum(0) - self._counts
         directions = statistics.teacher.directions
@@ -59,7 +63,8 @@ class CachedBatches(Batches):
         cells += shift(outline, statistics.outlines)
         cells[narrow, -1] = cells[narrow, 0]
         labels = self._one_hot(classes).lerp(self._one_hot(statistics.classes[partner]), mixing)
-        cosines = statistics.teacher.cosines(summary + shift(summary, statistics.summaries))
+        summary = functional.normalize(summary + shift(summary, self._summaries))
+        cosines = summary @ statistics.teacher.directions.T
         taught = (recipe.teacher_sharpness * cosines).softmax(1)
         return cells, labels.lerp(taught, recipe.teacher_weight)
 
