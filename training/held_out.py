@@ -19,6 +19,9 @@ from protolens.training.loop.lesson import Lesson
 from protolens.training.loop.validation import outputs_of
 from protolens.training.models.network import NEVER, Network
 
+# A photo counts as left open while the wide look puts right one in twenty of those like it.
+_WORTH = 0.05
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -58,7 +61,7 @@ def widening_threshold(folds: Sequence[Fold]) -> float:
         columns.append((sureness, fold.right(narrow), fold.right(wide), fold.probe_right))
     sureness, right, right_if_wide, probe = map(torch.cat, zip(*columns, strict=True))
     target = probe.double().mean() - settings.tolerance
-    count = fewest_to_widen(sureness, right, right_if_wide, target)
+    count = fewest_to_widen(sureness, right, right_if_wide, target, _WORTH)
     if count in (0, len(sureness)):
         return -NEVER if count else NEVER
     return float(sureness.sort().values[count - 1 : count + 1].mean())

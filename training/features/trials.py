@@ -32,6 +32,7 @@ _LEAST_TRIED, _MOST_TRIED = 240, 1000
 _FOLDS, _SHARPNESS = 5, 20.0
 # The accuracy that regions may cost a probe. Every kind shares it, and so the cached regions.
 _TOLERANCE = 0.015
+_NEGLIGIBLE = 0.004
 # Part of the cache's key: raise it when the same photos would give another chooser.
 _VERSION = 1
 
@@ -133,14 +134,19 @@ class _Trial:
         return from_first_rank(held_out_cosines(summaries, self._classes, self._folds))
 
 
-def fewest_to_widen(margins: Tensor, right: Tensor, right_if_wide: Tensor, target: Tensor) -> int:
+def fewest_to_widen(
+    margins: Tensor, right: Tensor, right_if_wide: Tensor, target: Tensor, worth: float = 1
+) -> int:
     """How many photos, the least margin first, need the wide look for an accuracy of `target`.
 
-    If no number is enough, it is the first that does as well as any.
+    If no number is enough, it is the first that does about as well as any. It goes on for as long as
+    each wide look mends `worth` of an answer.
     """
     gains = (right_if_wide.long() - right.long())[margins.argsort(stable=True)]
     correct = right.sum() + torch.cat([gains.new_zeros(1), gains.cumsum(0)])
-    return int((correct >= min(target * len(right), correct.max())).long().argmax())
+    enough = min(float(target) * len(right), int(correct.max()) - _NEGLIGIBLE * len(right))
+    worthwhile = (correct - worth * torch.arange(len(correct))).argmax()
+    return max(int((correct >= enough).long().argmax()), int(worthwhile))
 
 
 def _sample(entries: list[Entry], count: int) -> list[Entry]:

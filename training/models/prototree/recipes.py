@@ -12,7 +12,7 @@ RECIPES = {
     "fast": Recipe(
         kind="prototree",
         **FAST,
-        regions=RegionSettings(tolerance=0.03),
+        regions=RegionSettings(tolerance=0.04),
         feature_noise=0.6,
         feature_mixing=0.5,
         teacher_weight=0.9,

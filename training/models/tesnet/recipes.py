@@ -18,7 +18,7 @@ RECIPES = {
     "fast": Recipe(
         kind="tesnet",
         **FAST,
-        regions=RegionSettings(tolerance=0.01),
+        regions=RegionSettings(tolerance=0.015),
         feature_noise=0.6,
         teacher_weight=0.5,
         distinct_sources=True,
