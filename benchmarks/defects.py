@@ -22,7 +22,7 @@ _COUNTS = {"train": 40, "test": 20}
 
 
 def draw_part(label: str, seed: int) -> tuple[Image.Image, Box]:
-    """A brushed plate with a bore and screws, and the box of its defect: under 1% of the picture."""
+    """A plate with screws, and the box of its defect, which is under 1% of the picture."""
     random = np.random.default_rng(seed)
     picture = Image.new("L", (_SIDE, _SIDE), int(random.integers(40, 70)))
     draw, grey = ImageDraw.Draw(picture), int(random.integers(140, 180))

@@ -36,6 +36,7 @@ def main(folder: Path) -> None:
     fields = load_recipe("fast", "tesnet", backbone="test_vit", pretrained=False).model_dump()
     for stage in (*fields["stages"], fields["anchoring"]):
         stage["epochs"] = 1
+    fields["regions"] |= {"size": 32, "glance_size": 32}
     recipe = Recipe.model_validate(fields | {"image_size": 128, "dimensions": 32})
     for per_class in _PHOTOS_PER_CLASS:
         name = f"{per_class * _CLASSES}-photos"

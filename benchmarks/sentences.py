@@ -27,7 +27,6 @@ from protolens.runtime.parallel import in_order
 from protolens.schemas.narrator import NarratorSettings
 from protolens.schemas.reply import Options
 from protolens.schemas.run import Entry
-from protolens.training.loop.validation import class_indices
 from protolens.training.models.addons import unit
 from protolens.training.runs import Run
 from protolens.training.sentences.captions import Captions, read_captions
@@ -70,7 +69,7 @@ def main() -> None:
         references[row.cells["image"]].append(row.cells["caption"])
     scorer = Scorer(
         [references[entry.path][:_REFERENCES] for entry in test],
-        class_indices(test, labels).numpy(),
+        np.array([labels.index(entry.label) for entry in test]),
     )
     views, rows = views_of(run, photos, test), []
 

@@ -14,13 +14,19 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import onnx.utils
+import onnx
+import torch
 
+from benchmarks.peers.classifier import SIZE
 from benchmarks.servers import PORT, our_server, started
 from benchmarks.traffic import PHONE, WEB, Rate, closed_loop, photos_at
+from protolens.export.graph import exported
+from protolens.export.quantise import quantised
 from protolens.runtime.host import cpu_name, usable_cpus
 from protolens.runtime.images import decode
 from protolens.runtime.model import Model
+from protolens.training.features.backbone import Backbone
+from protolens.training.recipes import load_recipe
 
 CLIENTS = (1, 16)
 SIZES = {"500 px": (WEB, 64), "12 MP": (PHONE, 4)}
@@ -105,14 +111,21 @@ def explanation_ms(model: Model, photos: list[bytes]) -> float:
     return 1000 * (time.perf_counter() - began) / len(pairs)
 
 
+def write_peer_graphs(model: Model, photos: list[bytes], plain: Path, fast: Path) -> None:
+    """The model's backbone on the whole photo: in float32, and at the model's own precision."""
+    recipe = load_recipe("fast", model.info.kind, backbone=model.sidecar.backbone)
+    backbone, image = Backbone(recipe, SIZE, download=True), torch.zeros(2, SIZE, SIZE, 3).byte()
+    graph = exported(backbone, lambda image: {"pooled": backbone(image)[1]}, {"image": image})
+    onnx.save(graph, plain)
+    if model.engine.precision == "int8":
+        graph = quantised(graph, [decode(photo, SIZE).pixels for photo in photos[:16]])
+    onnx.save(graph, fast)
+
+
 def peer_rows(bench: Bench, model: Model, scratch: Path) -> Iterator[tuple[str, Row]]:
     """The stock peers, and last the one on our engine."""
     plain, fast, precision = scratch / "plain.onnx", scratch / "fast.onnx", model.engine.precision
-    for graph, target in (
-        (model.bundle.graph("float32"), plain),
-        (model.bundle.graph(precision), fast),
-    ):
-        onnx.utils.extract_model(str(graph), str(target), ["image"], ["pooled"])
+    write_peer_graphs(model, bench.photos["500 px"], plain, fast)
     yield "BentoML, torch", bench.peer(BENTOML, "torch", model.sidecar.backbone)
     yield "BentoML, ONNX Runtime", bench.peer(BENTOML, "onnxruntime", plain)
     yield "LitServe, ONNX Runtime", bench.peer(LITSERVE, "onnxruntime", plain)

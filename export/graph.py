@@ -47,8 +47,8 @@ class Graph:
                 outputs = network.read_whole_photo(*encoded)
                 return {name: values for name, values in outputs.items() if name not in cut}
 
-            head = _exported(network, read, encode(image))
-            return cls(None, _exported(network, encode, {into: image}), head)
+            head = exported(network, read, encode(image))
+            return cls(None, exported(network, encode, {into: image}), head)
 
         (into, (encoded,)), count = REGION_CUT, chooser.windows.count + 1
 
@@ -64,9 +64,9 @@ class Graph:
 
         crops = choose(image)[into]
         return cls(
-            _exported(network, choose, {"image": image}),
-            _exported(network, encode_each, {into: crops}),
-            _exported(network, read_regions, encode_each(crops), count),
+            exported(network, choose, {"image": image}),
+            exported(network, encode_each, {into: crops}),
+            exported(network, read_regions, encode_each(crops), count),
         )
 
     def write(self, path: Path) -> None:
@@ -91,19 +91,19 @@ class Graph:
 
 
 class _Part(nn.Module):
-    def __init__(self, network: Network, compute: Callable[..., Tensors]) -> None:
+    def __init__(self, owner: nn.Module, compute: Callable[..., Tensors]) -> None:
         super().__init__()
-        self.network, self._compute = network, compute
+        self.owner, self._compute = owner, compute
 
     def forward(self, *inputs: Tensor) -> Tensors:
         return self._compute(*inputs)
 
 
-def _exported(
-    network: Network, compute: Callable[..., Tensors], inputs: Tensors, rows: int = 1
+def exported(
+    owner: nn.Module, compute: Callable[..., Tensors], inputs: Tensors, rows: int = 1
 ) -> onnx.ModelProto:
-    """The first axis of `inputs` can have any length that is a multiple of `rows`."""
-    part, examples = _Part(network, compute).eval(), tuple(inputs.values())
+    """`compute` uses `owner`'s weights, on inputs whose length is any multiple of `rows`."""
+    part, examples = _Part(owner, compute).eval(), tuple(inputs.values())
     length = torch.export.Dim("batch") if rows == 1 else torch.export.Dim("batch") * rows
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:

@@ -109,7 +109,6 @@ def _same_places(model: Reasoning, row: Outputs, shown: list[int], cells: np.nda
     """A neighbouring cell tells a reader the same, as does a region that matches as well."""
     if model.regions:
         return list(row["similarities"][shown] - row["maps"][shown, cells] <= _NEAR_TIE)
-    apart = np.subtract(
-        *(np.divmod(each, model.grid.side) for each in (row["cells"][shown], cells))
-    )
+    side = model.grid.side
+    apart = np.subtract(np.divmod(row["cells"][shown], side), np.divmod(cells, side))
     return list(np.abs(apart).max(0) <= 1)

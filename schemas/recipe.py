@@ -95,6 +95,8 @@ class Recipe(Record):
     # "features" perturbs a frozen backbone's cached features; the others are the papers' own.
     augmentation: Literal["features", "tesnet", "prototree"]
     feature_noise: NonNegativeFloat = 0
+    # How far a photo's features move toward another of its class, and at most toward a near class.
+    feature_blending: Share = 0
     feature_mixing: Share = 0
     teacher_weight: Share = 0
     teacher_sharpness: PositiveFloat = 25
@@ -103,7 +105,8 @@ class Recipe(Record):
     # A small data set is repeated until an epoch has this many images.
     least_epoch: NonNegativeInt = 0
     stages: list[Stage] = Field(min_length=1)
-    # After projection: each prototype stays its source patch while the add-on trains on.
+    # After projection: each prototype stays its source patch while the add-on trains on. With a
+    # `prototype_rate`, it moves onto that patch during the first half of the stage.
     anchoring: Stage
     # Without regions, prototypes come from this share of a photo's cells, the most salient.
     source_share: Annotated[float, Field(gt=0, le=1)] = 1

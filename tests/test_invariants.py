@@ -1,8 +1,10 @@
 """What holds for every reply, over both kinds and arbitrary images."""
 
+import functools
 import io
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from hypothesis import given
@@ -10,14 +12,17 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
 from protolens.data.drawn.scene import draw_scene
-from protolens.runtime.boxes import cell_box
-from protolens.runtime.images import decode
+from protolens.export.graph import Graph
+from protolens.runtime.boxes import cell_box, seen_box
+from protolens.runtime.engines.open_vino import OpenVinoEngine
+from protolens.runtime.images import decode, resize
 from protolens.runtime.model import Model
 from protolens.schemas.reasoning import Grid
 from protolens.schemas.reply import Options
 from protolens.training.runs import Run
 
 EVERYTHING = Options(alternatives=100, heatmaps=True)
+opened = functools.cache(Run.open)
 
 
 def encoded(picture, orientation=1):
@@ -65,7 +70,8 @@ def test_the_explanation_is_the_decision(model, picture):
         place, tree = 0, sidecar.decision
         for step in why.steps:
             node = tree.nodes[place]
-            assert (step.node, step.prototype.id) == (place, node.prototype)
+            assert (step.node, step.patches) == (place, len(node.prototypes))
+            assert step.prototype.id == max(node.prototypes, key=similarity.get)
             assert step.threshold == node.threshold
             assert step.present == (step.similarity > step.threshold)
             place = node.present if step.present else node.absent
@@ -81,7 +87,8 @@ def test_each_prototype_is_a_real_training_patch(model, run_of, kind):
         photo = run.photos().decode(entry, model.size)
         assert model.infer(photo, EVERYTHING)["maps"][column, prototype.cell] >= 0.99
         assert prototype.label == entry.label
-        assert prototype.box == cell_box(prototype.cell, run.record.grid, photo.width, photo.height)
+        corners = model.infer(photo)["regions"][prototype.cell].tolist()
+        assert prototype.box == prototype.seen == seen_box(corners, model.size, 256, 256)
 
 
 @given(picture=pictures(), orientation=st.integers(1, 8))
@@ -91,6 +98,7 @@ def test_boxes_hold_the_winning_cell_of_the_upright_image(model, picture, orient
     assert (reply.image.width, reply.image.height) == (width, height)
     for match in matches_in(reply):
         heat, (x0, y0, x1, y1) = np.array(match.heatmap), match.box
+        assert match.seen == match.box
         assert 0 <= x0 < x1 <= width
         assert 0 <= y0 < y1 <= height
         assert heat.max() == pytest.approx(match.similarity, abs=1e-3)
@@ -98,12 +106,64 @@ def test_boxes_hold_the_winning_cell_of_the_upright_image(model, picture, orient
         assert any(x0 <= x <= x1 and y0 <= y <= y1 for y, x in centres)
 
 
-@given(width=st.integers(100, 9000), height=st.integers(100, 9000))
-def test_default_boxes_are_at_most_a_tenth_of_the_image(width, height):
-    boxes = np.array(
-        [cell_box(cell, Grid(side=16, window=3), width, height) for cell in range(256)]
+@given(
+    size=st.tuples(*[st.integers(20, 3000)] * 2),
+    canvas=st.sampled_from([246, 344, 491]),
+    place=st.tuples(*[st.floats(0, 1)] * 2),
+)
+def test_no_pixel_outside_seen_reaches_a_region(size, canvas, place):
+    left, top = (2 + round(share * (canvas - 172)) for share in place)
+    seen = seen_box((left, top, left + 168, top + 168), canvas, *size)
+    black, white = Image.new("RGB", size), Image.new("RGB", size, "white")
+    black.paste((90, 90, 90), seen)
+    white.paste((90, 90, 90), seen)
+    for picture in (black, white):
+        assert (resize(picture, canvas)[top : top + 168, left : left + 168] == 90).all()
+    assert seen[2] - seen[0] <= 172 / canvas * size[0] + 5
+
+
+@given(picture=pictures(), seed=st.integers(0, 99))
+def test_a_match_depends_on_no_pixel_outside_its_seen(run_of, kind, picture, seed):
+    network = opened(run_of(kind)).network
+    windows, size = network.chooser.windows, network.sight.size
+    corners = network.chooser(torch.tensor(resize(picture, size)[None]))[0][:, :1]
+    seen = seen_box(corners[0, 0].tolist(), size, *picture.size)
+    noise = np.random.default_rng(seed).integers(0, 256, (*picture.size[::-1], 3), np.uint8)
+    changed = Image.fromarray(noise)
+    changed.paste(picture.crop(seen), seen)
+    crops = (
+        windows.cut(torch.tensor(resize(each, size)[None]), corners) for each in (picture, changed)
     )
-    assert (boxes[:, 2:] - boxes[:, :2]).prod(1).max() <= width * height / 10
+    one, other = (network.head.match(network.backbone.each_alone(each)).maps for each in crops)
+    assert torch.equal(one, other)
+
+
+def test_the_wide_look_counts_only_where_the_regions_leave_the_label_open(run_of, kind, tmp_path):
+    """In torch, in the graph alone, and in the engine that skips that pass."""
+    run = Run.open(run_of(kind))
+    network, entries = run.network, run.record.photos("test")
+    pixels = np.stack([run.photos().decode(each, network.sight.size).pixels for each in entries])
+    narrow = network(torch.from_numpy(pixels))["maps"][..., :-1].amax(2)
+    sureness = network.head.sureness(narrow)
+    network.widen_below.fill_(sureness.quantile(0.5))
+    expected = network(torch.from_numpy(pixels))
+    assert expected["widened"].sum() == len(entries) / 2
+    sure = ~expected["widened"]
+    assert torch.equal(expected["similarities"][sure], narrow[sure])
+    both = torch.maximum(narrow, expected["whole"])
+    assert torch.equal(expected["similarities"][~sure], both[~sure])
+
+    Graph.of(network).write(tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(
+        tmp_path / "model.onnx", providers=["CPUExecutionProvider"]
+    )
+    assert session.run(["label"], {"image": pixels})[0].tolist() == expected["label"].tolist()
+    engine, calls = OpenVinoEngine(tmp_path / "model.onnx", "float32", 1), []
+    infer = engine._infer
+    engine._infer = lambda part, inputs: calls.append(part) or infer(part, inputs)
+    found = np.concatenate([engine.run(image[None])["similarities"] for image in pixels])
+    assert found == pytest.approx(expected["similarities"].numpy(), abs=1e-3)
+    assert calls.count(engine._backbone) == 2.5 * len(entries)
 
 
 def test_a_box_is_its_window_cut_at_the_border():
@@ -126,7 +186,7 @@ def test_training_evaluation_and_serving_see_the_same_pixels(bundle_of, run_of, 
 
 
 @given(picture=pictures(), heatmaps=st.booleans(), contrast=st.sampled_from([None, "Bosk"]))
-def test_one_backbone_pass_gives_the_whole_reply(model, picture, heatmaps, contrast):
+def test_one_run_of_the_graph_gives_the_whole_reply(model, picture, heatmaps, contrast):
     passes, run = [], model.engine.run
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(model.engine, "run", lambda *given: passes.append(given[0]) or run(*given))

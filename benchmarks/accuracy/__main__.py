@@ -20,7 +20,7 @@ from protolens.schemas.recipe import Recipe
 from protolens.training.recipes import load_recipe
 from protolens.training.runs import Run
 
-_ABLATED = ("compactness", "separation", "orthonormality", "subspace", "locality")
+_ABLATED = ("compactness", "separation", "orthonormality", "subspace")
 _ABLATION_CLASSES = 50
 
 
@@ -69,16 +69,16 @@ def seeds(shop: Artifacts) -> None:
         for kind in KINDS:
             run = Run.open(default_run(shop, "cub", kind, seed))
             test = run.record.photos("test")
-            print(f"CUB, {kind}, seed {seed}, in torch: {in_torch.decision_figures(run, test)}")
+            print(f"CUB, {kind}, seed {seed}, in torch: {in_torch.accuracy(run, test):.1%}")
     print(f"CUB, probe: {in_torch.probe_accuracy(run, test):.1%}")
 
 
-def parts(shop: Artifacts) -> None:
-    run = Run.open(default_run(shop, "cub", "tesnet"))
-    scores = in_torch.consistency_and_stability(
-        run, run.record.photos("test"), shop.data / "cub/parts.csv.gz"
-    )
-    print("CUB, tesnet: consistency {:.1%}, stability {:.1%}".format(*scores))
+def textures(shop: Artifacts) -> None:
+    """The set has no test split, so the figure is the cross-validated one."""
+    for kind in KINDS:
+        figures = Run.open(default_run(shop, "textures", kind)).record.held_out
+        assert figures is not None
+        print(f"textures, {kind}: {figures.accuracy:.1%}; probe {figures.probe_accuracy:.1%}")
 
 
 def drawn(shop: Artifacts) -> None:
@@ -106,9 +106,9 @@ def ablation(shop: Artifacts) -> None:
         bases = run.network.head.vectors.unflatten(0, (_ABLATION_CLASSES, -1))
         others = bases.shape[1] - 1
         overlap = (((bases @ bases.mT).sum(2) - 1) / others).mean()
-        accuracy = in_torch.decision_figures(run, run.record.photos("test"))
+        accuracy = in_torch.accuracy(run, run.record.photos("test"))
         losses = " + ".join(("identification", *_ABLATED[:count]))
-        print(f"{losses}: {accuracy}; mean cosine of a class's concepts {overlap:.2f}")
+        print(f"{losses}: {accuracy:.1%}; mean cosine of a class's concepts {overlap:.2f}")
 
 
 def paper(shop: Artifacts) -> None:
@@ -132,7 +132,7 @@ def larger_backbone(shop: Artifacts) -> None:
     print(f"CUB, tesnet on DINOv2-B, {result.precision}: {result.accuracy:.2%}")
 
 
-PARTS = (birds, float32, strangers, seeds, parts, beans, drawn, ablation, paper, larger_backbone)
+PARTS = (birds, float32, strangers, seeds, beans, textures, drawn, ablation, paper, larger_backbone)
 
 
 def main() -> None:

@@ -11,8 +11,9 @@ from protolens.schemas.sidecar import EngineName, Precision
 Outputs = dict[str, NDArray[Any]]
 
 # Where a graph is cut around its backbone: input, then outputs. The rest is always float32.
-WHOLE_PHOTO_CUT = ("image", ("features", "pooled"))
-REGION_CUT = ("crops", ("encoded",))
+type Cut = tuple[str, tuple[str, ...]]
+WHOLE_PHOTO_CUT: Cut = ("image", ("features", "pooled"))
+REGION_CUT: Cut = ("crops", ("encoded",))
 # Too large to copy out for every image, or computed only if the wide look is taken.
 LARGE_OUTPUTS = ("features", "latent", "maps", "whole")
 # Of those, the ones that hold the whole photo's features, whether or not the label used them.

@@ -12,7 +12,6 @@ import torch
 from protolens.cli.main import main
 from protolens.export.bundling import export_run
 from protolens.export.narrator import write_narrator
-from protolens.runtime.engines.onnx_runtime import OnnxRuntimeEngine
 from protolens.runtime.evidence_cells import EvidenceCells
 from protolens.runtime.images import decode
 from protolens.runtime.model import Model
@@ -111,7 +110,9 @@ class TestOneKind:
         assert result.returncode == 0, result.stderr
         assert json.loads(result.stdout)["sentence"].startswith("This is a")
 
-    def test_a_graph_that_differs_from_torch_is_refused(self, narrated, tmp_path, monkeypatch):
+    def test_a_graph_that_differs_from_torch_is_refused(
+        self, narrated, speaker, tmp_path, monkeypatch
+    ):
         advance = Generator.advance
 
         def wrong_once_exported(self, *inputs):
@@ -119,8 +120,8 @@ class TestOneKind:
             return (-logits if torch.onnx.is_in_onnx_export() else logits), state
 
         monkeypatch.setattr(Generator, "advance", wrong_once_exported)
-        engine = OnnxRuntimeEngine(narrated / "bundle/model.onnx")
-        pixels = [np.zeros((160, 160, 3), np.uint8)]
+        engine, size = speaker.engine, speaker.size
+        pixels = [np.zeros((size, size, 3), np.uint8)]
         with pytest.raises(UserError, match="ONNX graphs and torch differ"):
             write_narrator(Run.open(narrated / "run"), engine, pixels, tmp_path)
 
@@ -128,8 +129,9 @@ class TestOneKind:
         run = Run.open(narrated / "run")
         run.narrator.follows[:, 1:] = True
         run.narrator.output.bias[0] = -1000
-        write_narrator(run, speaker.engine, [np.zeros((160, 160, 3), np.uint8)], tmp_path)
-        narrator, pixels = Narrator(tmp_path, run.record), np.zeros((1, 160, 160, 3), np.uint8)
+        pixels = np.zeros((1, speaker.size, speaker.size, 3), np.uint8)
+        write_narrator(run, speaker.engine, [*pixels], tmp_path)
+        narrator = Narrator(tmp_path, run.record)
         outputs = {name: each[0] for name, each in speaker.engine.run(pixels, ["features"]).items()}
         tokens = narrator.tokens(narrator.look(outputs))
         assert LONGEST_SENTENCE / 2 < len(tokens) <= LONGEST_SENTENCE

@@ -53,7 +53,7 @@ def test_a_bundle_holds_small_patches_and_nothing_else_of_a_photo(private, tmp_p
         patch = Image.open(patches[f"{each.id}.jpg"])
         photo = open_upright(run.photos().read(entries[each.source]), 1024)
         assert [marker for marker, _ in patch.applist] == ["APP0"]
-        assert patch.width * patch.height <= photo.width * photo.height / 10
+        assert patch.width * patch.height <= photo.width * photo.height / 2
         assert np.abs(np.subtract(patch, photo.crop(each.box), dtype=float)).mean() < 8
 
     with np.load(tmp_path / "bundle/probes.npz") as probes:

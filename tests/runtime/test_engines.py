@@ -14,6 +14,7 @@ from protolens.runtime.images import decode
 from protolens.runtime.model import Model
 from protolens.runtime.probes import check_probes
 from protolens.schemas.errors import UserError
+from protolens.training.runs import Run
 from tests.support import wait_until
 
 
@@ -53,12 +54,13 @@ def test_a_reply_is_the_same_alone_and_among_others(model, files):
 
 
 @pytest.mark.parametrize("precision", ["float32", "int8"])
-def test_more_cores_and_larger_outputs_change_no_bit(bundle_of, kind, files, precision):
+def test_more_cores_and_larger_outputs_change_no_bit(run_of, bundle_of, kind, files, precision):
     bundle = Bundle.open(bundle_of(kind))
     engine = open_engine(bundle, ("openvino", precision), 2)
     images = [decode(data, bundle.sidecar.preprocessing.size).pixels[None] for data in files]
     expected = [engine.run(image) for image in images]
-    assert engine.widen(images[0])
+    side = Run.open(run_of(kind)).network.backbone.size
+    assert engine.use_all_cores(images[0][:, :side, :side].astype(np.float32))
     for image, plain in zip(images, expected, strict=True):
         found = engine.run(image, ["maps", "features"], alone=True)
         assert all(np.array_equal(found[name], plain[name]) for name in plain)

@@ -13,7 +13,7 @@ from tests.support import tiny_recipe
 
 
 def backbone(name, stored=None, download=False):
-    return Backbone(tiny_recipe("tesnet", backbone=name, pretrained=True), download, stored)
+    return Backbone(tiny_recipe("tesnet", backbone=name, pretrained=True), 160, download, stored)
 
 
 @pytest.mark.parametrize("source", ["local-dir", "hf-hub"])

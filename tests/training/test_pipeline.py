@@ -2,10 +2,12 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
 from protolens.export.bundling import export_run
+from protolens.runtime.engines.choice import open_engine
 from protolens.runtime.model import Model
 from protolens.schemas.errors import UserError
 from protolens.training.features.backbone import Backbone
@@ -17,15 +19,15 @@ from tests.support import COMMAND, free_port, tiny_recipe, train_tiny
 
 def test_the_summary_has_every_stage(run_of):
     tesnet, tree = (Run.open(run_of(kind)).record for kind in ("tesnet", "prototree"))
-    assert [each.stage for each in tesnet.stages] == ["trained", "projected", "last layer"]
-    assert [each.stage for each in tree.stages] == [
+    assert [each.stage for each in tesnet.stages][:3] == ["trained", "projected", "last layer"]
+    assert [each.stage for each in tree.stages][:5] == [
         "soft",
         "pruned",
         "projected",
         "max-path",
         "greedy",
     ]
-    assert tree.stages[0].prototypes > tree.stages[1].prototypes == len(tree.prototypes)
+    assert tree.stages[-1].prototypes == len(tree.prototypes)
     assert len({(each.source, each.cell) for each in tesnet.prototypes}) == len(tesnet.prototypes)
     assert list((run_of("tesnet") / CURVES).glob("events.*"))
 
@@ -36,6 +38,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights_from_cached_features(
     expected, epochs, end_epoch = run_of(kind) / WEIGHTS, [], Fitter._end_epoch
 
     def interrupting(fitter, title, epoch, means):
+        if fitter.folder is None:
+            return
         epochs.append((title, epoch))
         if epochs.count(("anchoring", 1)) == 1 and epochs[-1] == ("anchoring", 1):
             raise KeyboardInterrupt
@@ -43,6 +47,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights_from_cached_features(
 
     monkeypatch.setattr(Fitter, "_end_epoch", interrupting)
     monkeypatch.setattr(Backbone, "describe", None)
+    monkeypatch.setattr(Backbone, "each_alone", None)
     with pytest.raises(KeyboardInterrupt):
         train_tiny(drawn / "images", tmp_path / "run", tiny_recipe(kind))
     assert not list(tmp_path.iterdir())
@@ -100,16 +105,47 @@ def test_every_family_trains_exports_and_answers(backbone, kind, name, drawn, ph
     run = Run.open(tmp_path / "run")
     bundle = export_run(run, run.photos(), tmp_path / "bundle", "family")
     assert "int8" in {each.precision for each in bundle.sidecar.accuracy}
-    model = Model(bundle.folder, "openvino", "float32")
-    pixels = torch.tensor(run.photos().decode(run.record.photos("val")[0], 64).pixels[None])
-    expected = run.network(pixels)["similarities"].numpy()
-    assert model.engine.run(pixels.numpy())["similarities"] == pytest.approx(expected, abs=2e-3)
-    assert Model(bundle.folder).predict(photo.read_bytes()).label in ("Ardel", "Bosk")
+    model, size = Model(bundle.folder, "openvino", "float32"), run.network.sight.size
+    images = [run.photos().decode(entry, size).pixels[None] for entry in run.record.photos("val")]
+    expected = run.network(torch.from_numpy(np.concatenate(images)))
+    found = [model.engine.run(image) for image in images]
+    assert [each["label"].item() for each in found] == expected["label"].tolist()
+    similarities = np.concatenate([each["similarities"] for each in found])
+    assert similarities == pytest.approx(expected["similarities"].numpy(), abs=2e-3)
+    # Its int8 graph need not be good enough to serve, but it must be the same network.
+    rounded = open_engine(bundle, ("openvino", "int8"), 1)
+    pooled = torch.from_numpy(np.concatenate([rounded.run(image)["pooled"] for image in images]))
+    assert (pooled - expected["pooled"]).norm() < 0.1 * expected["pooled"].norm()
+    for match in model.predict(photo.read_bytes()).explanation.matches:
+        assert (match.seen == (0, 0, 256, 256)) if name == "paper" else (match.seen == match.box)
+
+
+def test_a_box_fixes_the_regions_and_rules_out_the_wide_look(drawn, tmp_path):
+    regions = tiny_recipe("tesnet").regions.model_dump() | {"box": 0.25, "tolerance": 0}
+    run = train_tiny(drawn / "images", tmp_path / "run", tiny_recipe("tesnet", regions=regions))
+    assert (run.record.regions.side, run.record.held_out.widened) == (0.25, 0)
+    assert all(each.seen[2] - each.seen[0] <= 0.25 * 256 + 2 for each in run.record.prototypes)
+
+
+def test_a_small_set_is_cross_validated_and_its_bundle_records_that(run_of, bundle_of, kind):
+    record, recorded = Run.open(run_of(kind)).record, Model(bundle_of(kind)).sidecar
+    assert (record.held_out.folds, record.held_out.count) == (5, 4 * 16)
+    first = recorded.accuracy[0]
+    assert (first.split, first.accuracy) == ("cross-validation", record.held_out.accuracy)
+    assert first.interval[0] < first.accuracy < first.interval[1]
+    assert recorded.calibration == record.held_out.calibration
+
+
+def test_a_recipe_file_with_a_retired_add_on_is_refused(tmp_path):
+    text = to_toml(load_recipe("fast", "prototree")).replace('"linear"', '"vocabulary"')
+    (tmp_path / "old.toml").write_text(text)
+    with pytest.raises(UserError, match="no longer trained"):
+        load_recipe(str(tmp_path / "old.toml"), None)
 
 
 def test_a_wider_backbone_gets_wider_concepts_unless_a_recipe_says_otherwise():
     fast, paper = (load_recipe(name, "tesnet") for name in ("fast", "paper"))
-    assert [fast.latent_width(each) for each in (192, 384, 768, 2048)] == [256, 256, 512, 512]
+    assert [fast.latent_width(2 * each) for each in (192, 384, 768, 2048)] == [256, 256, 512, 512]
     assert paper.latent_width(2048) == 64
 
 

@@ -7,6 +7,7 @@ from protolens.schemas.errors import UserError
 from protolens.training.models.prototree import shape
 from protolens.training.models.prototree.head import TreeHead
 from protolens.training.models.prototree.pruning import prune
+from protolens.training.runs import Run
 from tests.support import tiny_recipe
 
 
@@ -64,6 +65,31 @@ def test_pruning_merges_siblings_of_one_class():
     head = with_leaves([9.0, 0, 0], [5, 0, 0], [0, 9, 0], [0, 0, 9])
     prune(head)
     assert head.leaf_classes().tolist() == [0, 1, 2]
+
+
+def test_a_question_compares_its_closest_patch():
+    children, sizes = shape.to_children(shape.full_tree(2)), torch.tensor([3, 1, 2])
+    head = TreeHead(tiny_recipe("prototree"), 8, 4, children, sizes)
+    similarities = torch.tensor([[0.1, 0.7, 0.2, 0.3, 0.9, 0.4]])
+    for each in (similarities, similarities.clone().requires_grad_()):
+        assert head.closest(each)[0].tolist() == pytest.approx([0.7, 0.3, 0.9])
+    assert head.decide(similarities)["path"][0].tolist() == [1, -1, 0]
+
+
+def test_every_class_has_a_path_with_a_yes_to_a_patch_of_its_own(run_of):
+    record = Run.open(run_of("prototree")).record
+    tree, owner = record.decision, {each.id: each.label for each in record.prototypes}
+    affirmed = {0: set()}
+    for node in tree.nodes:
+        affirmed[node.absent] = affirmed[node.id]
+        affirmed[node.present] = affirmed[node.id] | {owner[id_] for id_ in node.prototypes}
+        assert len(node.prototypes) <= 8
+        assert node.threshold < 0.99
+    assert {leaf.label for leaf in tree.leaves if leaf.label in affirmed[leaf.id]} == {
+        *record.labels
+    }
+    labels = {leaf.id: leaf.label for leaf in tree.leaves}
+    assert not any(labels.get(n.present, "yes") == labels.get(n.absent, "no") for n in tree.nodes)
 
 
 def test_pruning_refuses_to_leave_nothing():

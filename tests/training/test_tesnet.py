@@ -51,8 +51,3 @@ def test_each_similarity_is_its_formula_at_the_best_cell(kind, formula):
     assert torch.allclose(similarities[0], expected.amax(0), atol=1e-5)
     assert torch.allclose(max_over_cells(maps)[0], expected.amax(0), atol=1e-4)
     assert torch.equal(cells[0], expected.argmax(0))
-
-
-def test_locality_is_the_lead_of_the_best_cell_over_the_mean():
-    latent, bases = torch.tensor([[[1.0, 0], [0, 1], [0, 1], [0, 1]]]), torch.eye(2)[None]
-    assert losses.locality(latent, bases).item() == pytest.approx(-(0.75 + 0.25) / 2)

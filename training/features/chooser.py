@@ -34,9 +34,9 @@ class Glance(nn.Module):
         stage = max(len(reductions) // 4 - 1, 0) if uniform else next(coarse, len(reductions) - 1)
         self.layers: nn.Module
         if hasattr(model, "forward_intermediates"):
-            self.layers = FeatureGetterNet(model, [stage])
+            self.layers = FeatureGetterNet(model, (stage,))
         else:
-            self.layers = FeatureListNet(model, [stage], flatten_sequential=True)
+            self.layers = FeatureListNet(model, (stage,), flatten_sequential=True)
         self.requires_grad_(False).eval()
         _, cells, self.channels = self(torch.zeros(1, region_size, region_size, 3)).shape
         self.side = round(cells**0.5)

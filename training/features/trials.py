@@ -1,6 +1,5 @@
 """Teaching the chooser, and finding by trial how small its regions can be."""
 
-import copy
 import hashlib
 import os
 from collections import defaultdict
@@ -25,6 +24,8 @@ from protolens.training.loop.device import from_first_rank, on_each_core, sum_ov
 
 # Shares of a photo's side. The last holds under half its area, the most that a bundle may show.
 SIDES = (0.35, 0.5, 0.7)
+# A side is too small if more photos than this need the wide look. The largest is a last resort.
+_MOST_WIDENED = (0.1, 0.3)
 # Photos that teach the chooser, and the fewest of a class that are worth comparing.
 _TEACHING, _PER_CLASS = 1500, 12
 # Each trial encodes a sixth of the photos, within these bounds.
@@ -65,20 +66,19 @@ class Trials:
         return chooser
 
     def _try_all(self) -> Chooser:
-        """First what to look at, and then at which size, for the least area within tolerance."""
+        """First what to look at, and then the smallest size that will do."""
         box = self.settings.box or 1
         sides = SIDES if self.settings.may_widen else (min(box, SIDES[-1]),)
         count = min(max(len(self.entries) // 6, _LEAST_TRIED), _MOST_TRIED)
         trial = _Trial(self, _sample(self.entries, count))
         tried = [(each, trial.cosines(each)) for each in self._taught(sides[0])]
         best, cosines = min(tried, key=lambda pair: trial.loss(pair[1]))
-        area = trial.mean_area(best.side, cosines)
-        for side in sides[1:]:
-            if side**2 < area:
-                larger = self._chooser(side)
-                larger.interest = copy.deepcopy(best.interest)
-                if (found := trial.mean_area(side, trial.cosines(larger))) < area:
-                    best, area = larger, found
+        for limit, larger in zip(_MOST_WIDENED, sides[1:], strict=False):
+            if trial.widened(cosines) <= limit:
+                break
+            best, interest = self._chooser(larger), best.interest
+            best.interest = interest
+            cosines = trial.cosines(best) if larger != sides[-1] else cosines
         return best
 
     def _taught(self, side: float) -> list[Chooser]:
@@ -123,12 +123,12 @@ class _Trial:
     def loss(self, cosines: Tensor) -> float:
         return float(torch.nn.functional.cross_entropy(_SHARPNESS * cosines, self._classes))
 
-    def mean_area(self, side: float, cosines: Tensor) -> float:
-        """Of what is seen, if the least sure photos are seen whole until the rest cost little."""
+    def widened(self, cosines: Tensor) -> float:
+        """The share of photos, the least sure, to see whole for the rest to cost little."""
         best, second = cosines.topk(2).values.unbind(1)
         right, target = cosines.argmax(1) == self._classes, self._whole_right.float().mean()
-        widened = fewest_to_widen(best - second, right, self._whole_right, target - _TOLERANCE)
-        return side**2 + widened / len(cosines) * (1 - side**2)
+        count = fewest_to_widen(best - second, right, self._whole_right, target - _TOLERANCE)
+        return count / len(cosines)
 
     def _held_out(self, summaries: Tensor) -> Tensor:
         return from_first_rank(held_out_cosines(summaries, self._classes, self._folds))
@@ -139,7 +139,7 @@ def fewest_to_widen(
 ) -> int:
     """How many photos, the least margin first, need the wide look for an accuracy of `target`.
 
-    If no number is enough, it is the first that does about as well as any. It goes on for as long as
+    If no number is enough, it is the first that does about as well as any. It goes on while
     each wide look mends `worth` of an answer.
     """
     gains = (right_if_wide.long() - right.long())[margins.argsort(stable=True)]

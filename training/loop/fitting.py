@@ -21,6 +21,9 @@ from protolens.training.loop.batches import Batches, epoch_size
 from protolens.training.loop.device import fast_dtype, mixed_precision, rank, world_size
 from protolens.training.models.network import Network
 
+# The weight that draws a free vector and its patch together while the one becomes the other.
+_GAP = 3
+
 
 class Objective(nn.Module):
     """A network's loss terms as a module, which is what DistributedDataParallel wraps."""
@@ -33,7 +36,11 @@ class Objective(nn.Module):
         backbone = self.network.backbone
         if inputs.dtype == torch.uint8:
             inputs = average_window(backbone(inputs)[0], backbone.grid)
-        return self.network.head.losses(inputs, targets, done)
+        head = self.network.head
+        if head.anchored and head.vectors.requires_grad:
+            head.leeway = max(1 - 2 * done, 0)
+        terms = head.losses(inputs, targets, done)
+        return terms | {"gap": _GAP * head.gap} if head.leeway else terms
 
 
 @dataclass(frozen=True)
@@ -120,7 +127,7 @@ def _trainable(network: Network, stage: Stage) -> list[dict[str, object]]:
         (earlier, stage.backbone_rate, stage.weight_decay),
         (last_block, stage.last_block_rate, stage.weight_decay),
         (list(head.addon.parameters()), stage.addon_rate, stage.weight_decay),
-        ([] if head.anchored else [head.vectors], stage.prototype_rate, 0),
+        ([head.vectors], stage.prototype_rate, 0),
         (head.decision_parameters(), stage.decision_rate, 0),
     ]
     network.requires_grad_(False)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from protolens.schemas.reasoning import Concepts, Tree
 from protolens.schemas.recipe import Recipe
-from protolens.training.models.addons import create_addon
+from protolens.training.models.addons import create_addon, unit
 from protolens.training.models.similarity import best_matches, similarity_maps
 
 
@@ -31,12 +31,15 @@ class Head(nn.Module, ABC):
         self.register_buffer("sources", torch.zeros(prototypes, channels))
         # While anchored, a prototype is the add-on's output for its patch, whatever that learns.
         self.anchored = False
+        # The share of an anchored prototype that is still its free vector, and how far apart the
+        # two lay in the last step.
+        self.leeway, self.gap = 0.0, torch.zeros(())
 
     @torch.no_grad()
     def settle(self) -> None:
         """Make each prototype its source patch, as the add-on now sees it."""
         self.vectors.copy_(self.addon(self.sources))
-        self.anchored = False
+        self.anchored, self.leeway, self.gap = False, 0.0, torch.zeros(())
 
     def embed(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         """Latent cells [N, U, D] and prototypes [P, D], in one call of the add-on."""
@@ -44,6 +47,9 @@ class Head(nn.Module, ABC):
             return self.addon(cells), self.vectors
         both = self.addon(torch.cat([cells.flatten(0, 1), self.sources.to(cells.dtype)]))
         latent, prototypes = both.split([cells.shape[:2].numel(), len(self.sources)])
+        if self.leeway:
+            self.gap = 1 - (unit(prototypes.float()) * unit(self.vectors)).sum(1).mean()
+            prototypes = prototypes.float().lerp(unit(self.vectors), self.leeway)
         return latent.unflatten(0, cells.shape[:2]), prototypes
 
     def match(self, cells: Tensor) -> Matches:

@@ -10,7 +10,9 @@ from protolens.training.models.addons import Linear, unit
 from protolens.training.models.head import Head
 
 # The fewer photos there are for each channel, the less their covariance is trusted.
-_LEAST_SHRINKAGE, _PHOTOS_PER_CHANNEL = 0.05, 8
+_LEAST_SHRINKAGE, _PHOTOS_PER_CHANNEL = 0.1, 8
+# How far the few largest differences between classes are scaled down toward the many fine ones.
+_EVENING = 0.15
 
 
 @torch.no_grad()
@@ -35,8 +37,12 @@ def initialise_addon(head: Head, statistics: FeatureStatistics) -> Tensor:
     addon.whiten.div_(scale)
     means = mean_by(flat.div_(scale), classes)
     spread = means.T @ means / len(means) + 0.01 * flat.T @ flat / len(flat)
-    axes = torch.linalg.eigh(spread.double()).eigenvectors.flip(1).T[: addon.linear.out_features]
-    nn.init.zeros_(addon.linear.weight)[: len(axes)] = axes
+    sizes, axes = (
+        each.flip(-1)[..., : addon.linear.out_features]
+        for each in torch.linalg.eigh(spread.double())
+    )
+    evened = axes * (sizes / sizes.mean()).clamp(min=1e-3) ** -_EVENING
+    nn.init.zeros_(addon.linear.weight)[: len(sizes)] = evened.T
     return addon(statistics.outlines)
 
 

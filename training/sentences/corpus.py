@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from protolens.schemas.narrator import END
-from protolens.training.loop.validation import class_indices
 from protolens.training.sentences.captions import Captions
 from protolens.training.sentences.consensus import Cider
 from protolens.training.sentences.vocabulary import choose_words, encode, lengths
@@ -29,7 +28,7 @@ class Corpus:
         self.owners = torch.repeat_interleave(self._counts)  # [S]: each caption's photo
         places = torch.cat([torch.arange(len(own)) for own in self._of_photo])
         self.imitated = torch.nonzero(places < _IMITATED)[:, 0]
-        self.classes = class_indices(self.entries, labels)  # of each photo
+        self.classes = torch.tensor([labels.index(e.label) for e in self.entries])  # of each photo
 
     def word_shares(self, words: int) -> Tensor:
         """[N, W]: the share of each photo's captions that hold each of the first tokens."""

@@ -47,16 +47,17 @@ class CachedBatches(Batches):
         classes = self.classes[indices]
         neighbours = self._near[classes, torch.randint(self._near.shape[1], (count,))]
         any_class = torch.randint(self.class_count, (count,))
-        drawn = [self._photo_of(each) for each in (neighbours, any_class, any_class)]
+        drawn = [self._photo_of(each) for each in (classes, neighbours, any_class, any_class)]
         mixing = torch.rand(count, 1) * recipe.feature_mixing
         narrow = torch.rand(count) < self._narrow_share
-        indices, classes, mixing, narrow, partner, one, other = map(
+        indices, classes, mixing, narrow, kin, partner, one, other = map(
             own_share, (indices, classes, mixing, narrow, *drawn)
         )
 
         def shift(own: Tensor, sample: Tensor) -> Tensor:
-            """Toward a photo of a near class, and by how two photos of some class differ."""
+            """Toward photos of its own and a near class, and by how two of some class differ."""
             toward = (sample[partner] - own) * mixing.view(-1, *[1] * (own.ndim - 1))
+            toward.add_(sample[kin] - own, alpha=recipe.feature_blending)
             return toward.add_(sample[one] - sample[other], alpha=recipe.feature_noise)
 
         cells, outline, summary = (column[indices].float() for column in self._columns)

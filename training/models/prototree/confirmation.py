@@ -1,4 +1,4 @@
-"""A last question for each leaf that only elimination reaches: does it look like this class?
+"""A last question for each leaf that a no leads to: does it look like this class?
 
 A no leads to the class that is most often mistaken for it there, so the question really decides.
 """
@@ -11,41 +11,39 @@ from protolens.training.loop.device import sum_over_ranks
 from protolens.training.loop.lesson import Lesson
 from protolens.training.models.initialisation import cluster_centres
 from protolens.training.models.projection import Patch, project
-from protolens.training.models.prototree import shape
+from protolens.training.models.prototree import shape, thresholds
 from protolens.training.models.prototree.head import TreeHead
 from protolens.training.models.prototree.pruning import without_repeats
 from protolens.training.models.prototree.shape import Fork
 
-_PATCHES = 2
+_PATCHES = 4
 # The count of the leaf that a no leads to, as a share of that of the leaf beside it.
 _FALLBACK_COUNT = 0.4
 
 
 @torch.no_grad()
 def confirm_leaves(head: TreeHead, patches: list[Patch], lesson: Lesson) -> list[Patch]:
-    """Afterwards each former leaf has a yes on its path to a question with a patch of its class."""
+    """Afterwards each former leaf is reached by a yes, to a question with patches of its class."""
     asked, statistics, classes = head.asked(), lesson.statistics, head.leaf_classes().tolist()
-    owners = lesson.classes_of([patch.entry for patch in patches]).to(head.turns.device)
-    holds = functional.one_hot(owners, len(lesson.labels))[head.questions].amax(1).float()
-    confirmed = (head.turns.clamp(min=0) @ holds)[range(len(classes)), classes] > 0
-    if confirmed.all():
-        return patches
+    by_elimination = (head.child_ids[:, 1] - len(asked)).tolist()
     rivals = _arrivals(head, lesson).scatter(1, head.leaf_classes()[:, None], -1).argmax(1)
-    root, counts, vectors = head.root(), [*head.counts], [head.vectors]
+    root, counts = head.root(), [*head.counts]
+    vectors: list[Tensor] = []
     size = min(_PATCHES, head.settings.patches_per_question)
-    for leaf in (~confirmed).nonzero()[:, 0].tolist():
+    for leaf in (each for each in by_elimination if each >= 0):
         root = shape.replacing(root, leaf, Fork(len(asked), leaf, len(counts)))
-        first = sum(map(len, vectors))
+        first = len(patches) + size * len(vectors)
         asked.append(list(range(first, first + size)))
         rival = functional.one_hot(rivals[leaf], len(lesson.labels))
         counts.append(rival * _FALLBACK_COUNT * counts[leaf].max())
         own = statistics.outlines[statistics.classes == classes[leaf]].to(head.turns.device)
         vectors.append(cluster_centres(head.addon(own.flatten(0, 1)), size))
 
-    head.add_columns(torch.cat(vectors[1:]))
+    head.add_columns(torch.cat(vectors))
     columns = head.rearrange(root, torch.stack(counts), asked)
-    fresh = project(head, lesson, torch.tensor(columns, device=owners.device) >= len(patches))
-    head.settle()
+    added = torch.tensor(columns, device=head.turns.device) >= len(patches)
+    fresh = project(head, lesson, added)
+    thresholds.centre(head, statistics, only=added[head.questions[:, 0]])
     return without_repeats(head, [fresh.get(at) or patches[old] for at, old in enumerate(columns)])
 
 

@@ -32,7 +32,7 @@ class TreeHead(Head):
         nn.init.normal_(self.vectors, 0.5, 0.1)
         self.thresholds = nn.Parameter(torch.full((len(children),), 0.5))
         # [leaves, K]: the paper's c, soft counts that are used as logits.
-        self.counts = nn.Buffer(torch.zeros(len(children) + 1, classes))
+        self.counts: Tensor = nn.Buffer(torch.zeros(len(children) + 1, classes))
         self.steepness = nn.Buffer(torch.tensor(float(self.settings.steepness[0])))
         self._take_shape(children, sizes)
 

@@ -19,8 +19,8 @@ from protolens.training.models.prototree.shape import Branch, Fork
 _LEAST_CLUSTER = 4
 # Light whitening: more of it separates classes better, but makes the tree deep and lopsided.
 _SHRINKAGES = 0.7, 0.75, 0.8, 0.85
-# A question gets a patch for each leaf on its present side, and at least this many.
-_LEAST_PATCHES = 1
+# A question gets a patch for each leaf on its present side, or its share of this many.
+_LEAST_PATCHES = 400
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,11 @@ def grown_tree(recipe: Recipe, statistics: FeatureStatistics, epoch_size: int) -
         shape.turns(hierarchy.children) > 0,
         statistics.pooled_means.shape,
     )
-    sizes = present.sum(0).clamp(_LEAST_PATCHES).clamp(max=recipe.tree.patches_per_question)
+    sizes = (
+        present.sum(0)
+        .clamp(_LEAST_PATCHES // len(present))
+        .clamp(max=recipe.tree.patches_per_question)
+    )
     head = TreeHead(recipe, channels, classes, hierarchy.children, sizes)
 
     latent = unit(initialise_addon(head, statistics).mean(1))

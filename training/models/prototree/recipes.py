@@ -5,24 +5,29 @@ from typing import Any
 from protolens.schemas.recipe import Recipe, RegionSettings, Stage, TreeSettings
 from protolens.training.models.stages import FAST, PAPER
 
-_FAST_RATES: dict[str, Any] = {"addon_rate": 1e-3, "decision_rate": 3e-3, "weight_decay": 0.01}
+_FAST_RATES: dict[str, Any] = {
+    "addon_rate": 3e-3,
+    "prototype_rate": 1e-2,
+    "decision_rate": 3e-3,
+    "weight_decay": 0.01,
+}
 _PAPER_RATES: dict[str, Any] = {"last_block_rate": 1e-3, "addon_rate": 1e-3, "prototype_rate": 1e-3}
 
 RECIPES = {
     "fast": Recipe(
         kind="prototree",
         **FAST,
-        regions=RegionSettings(tolerance=0.04),
+        regions=RegionSettings(tolerance=0.04, wide_share=0.5),
+        dimensions=160,
         feature_noise=0.6,
-        feature_mixing=0.5,
+        feature_blending=0.5,
+        feature_mixing=0.3,
         teacher_weight=0.9,
         teacher_sharpness=50,
-        distinct_sources=False,
-        stages=[Stage(epochs=12, prototype_rate=5e-3, **_FAST_RATES)],
-        anchoring=Stage(epochs=24, **_FAST_RATES),
-        tree=TreeSettings(
-            clusters_per_class=2, spare_leaves=0.5, patches_per_question=8, steepness=(15, 40)
-        ),
+        distinct_sources=True,
+        stages=[Stage(epochs=8, **_FAST_RATES)],
+        anchoring=Stage(epochs=30, **_FAST_RATES),
+        tree=TreeSettings(spare_leaves=0.5, patches_per_question=8, steepness=(12, 20)),
     ),
     "paper": Recipe(
         kind="prototree",

@@ -46,10 +46,8 @@ class TreeStages(Stages):
         prune(head)
         measure(lesson, "pruned", network)
         patches = list(project(head, lesson).values())
-        head.settle()
         if head.settings.height is None:
             patches = confirm_leaves(head, without_repeats(head, patches), lesson)
-            thresholds.centre(head, lesson.statistics)
         self.refit(network)
         return network, patches
 

@@ -12,13 +12,22 @@ _ROOM = 0.02
 
 
 @torch.no_grad()
-def centre(head: TreeHead, statistics: FeatureStatistics, turns: Tensor | None = None) -> None:
-    """Midway between each side's mean similarity. `turns` [M, nodes] defaults to the classes'."""
+def centre(
+    head: TreeHead,
+    statistics: FeatureStatistics,
+    turns: Tensor | None = None,
+    only: Tensor | None = None,
+) -> None:
+    """Midway between each side's mean similarity, for all questions or `only` [nodes] some.
+
+    `turns` [M, nodes] defaults to those of each photo's class.
+    """
     turns = _class_turns(head)[statistics.classes] if turns is None else turns
     closest = _closest(head, statistics)
     sides = [(closest * side).sum(0) / side.sum(0) for side in (turns > 0, turns < 0)]
     middle = (sides[0] + sides[1]) / 2
-    head.thresholds.copy_(torch.where(middle.isnan(), head.thresholds, middle))
+    kept = middle.isnan() if only is None else middle.isnan() | ~only
+    head.thresholds.copy_(torch.where(kept, head.thresholds, middle))
 
 
 @torch.no_grad()
