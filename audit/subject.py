@@ -55,7 +55,7 @@ class Subject:
         # The colour that the backbone sees as zero, and its unit.
         self.grey, self.spread = (each.cpu() / 255 for each in (backbone.mean, backbone.std))
         self._backbone = backbone.halved(torch.bfloat16) if half else backbone
-        self._reads_token = self.chooser is not None and backbone._has_class_token
+        self._reads_token = self.chooser is not None and backbone.has_class_token
         self.calls: Counter[tuple[PassKind, int]] = Counter()  # by kind and batch size
         self._bar: tqdm[None] | None = None
 

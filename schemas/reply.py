@@ -119,6 +119,9 @@ class Reply(BaseModel):
     familiar: bool = Field(description="False if the image is unlike the training photos.")
     alternatives: list[Alternative]
     image: ImageSize
+    looked_at: list[Box] = Field(
+        default=[], description="Every region that was compared, whether or not a match shows it."
+    )
     summary: str
     explanation: Explanation
     contrast: Contrast | None = on_request("Why the label named by `contrast` lost.")

@@ -98,7 +98,7 @@ def test_boxes_hold_the_winning_cell_of_the_upright_image(model, picture, orient
     assert (reply.image.width, reply.image.height) == (width, height)
     for match in matches_in(reply):
         heat, (x0, y0, x1, y1) = np.array(match.heatmap), match.box
-        assert match.seen == match.box
+        assert match.box == match.seen in reply.looked_at
         assert 0 <= x0 < x1 <= width
         assert 0 <= y0 < y1 <= height
         assert heat.max() == pytest.approx(match.similarity, abs=1e-3)

@@ -65,6 +65,7 @@ class Explainer:
             familiar=familiar,
             alternatives=reading.alternatives,
             image=size,
+            looked_at=matches.looked_at,
             summary=caution + reading.summary,
             explanation=reading.explanation,
             contrast=reading.contrast,

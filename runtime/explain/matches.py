@@ -41,10 +41,13 @@ class Matches:
     ) -> None:
         self._model, self._outputs, self._prototypes = model, outputs, prototypes
         self._size, self._heatmaps = (size.width, size.height), heatmaps
-        self._seen: list[Box] = [(0, 0, *self._size)]
+        self.looked_at: list[Box] = [(0, 0, *self._size)]
         if model.regions:
-            corners, canvas = outputs["regions"].tolist(), model.regions.canvas
-            self._seen = [seen_box(each, canvas, *self._size) for each in corners]
+            corners, canvas = (
+                outputs["regions"][: model.regions.count + int(outputs["widened"])].tolist(),
+                model.regions.canvas,
+            )
+            self.looked_at = [seen_box(each, canvas, *self._size) for each in corners]
 
     def similarity(self, prototype: int) -> float:
         return float(self._outputs["similarities"][self._prototypes[prototype][0]])
@@ -54,7 +57,7 @@ class Matches:
         column, ref = self._prototypes[prototype]
         grid = self._model.grid
         region, cell = divmod(int(self._outputs["cells"][column]), grid.side**2)
-        left, top, right, bottom = seen = self._seen[region]
+        left, top, right, bottom = seen = self.looked_at[region]
         x0, y0, x1, y1 = cell_box(cell, grid, right - left, bottom - top)
         return {
             "prototype": ref,
@@ -67,7 +70,7 @@ class Matches:
     def _heatmap(self, column: int) -> HeatMap:
         values, regions = self._outputs["maps"][column], self._model.regions
         if regions:
-            looked = regions.count + int(self._outputs["widened"])
+            looked = len(self.looked_at)
             values = paint(values[:looked], self._outputs["regions"][:looked] / regions.canvas)
         return values.reshape(math.isqrt(values.size), -1).astype(float).round(3).tolist()
 

@@ -37,9 +37,9 @@ async def render_explanation(request: Request, query: Annotated[PredictQuery, Qu
 
 
 @router.post("/preview", **_answers("image/jpeg"))
-async def preview(request: Request) -> Response:
+async def preview(request: Request, model: str | None = None) -> Response:
     """The image upright and reduced, as a JPEG: browsers cannot show HEIC or TIFF."""
-    call = Call.admit(request, None, Options())
+    call = Call.admit(request, model, Options())
 
     def convert(image: IO[bytes]) -> bytes:
         file = io.BytesIO()

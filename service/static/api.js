@@ -56,7 +56,7 @@ export const listModels = async () => (await (await send("models")).json()).mode
 export const predict = async (...call) => (await post("predict", ...call)).json();
 export const match = async (...call) => (await post("match", ...call)).json();
 export const render = async (...call) => (await post("render", ...call)).blob();
-export const preview = async (file, signal) => picture(await post("preview", file, {}, signal));
+export const preview = async (...call) => picture(await post("preview", ...call));
 
 const patches = new Map();
 

@@ -65,7 +65,7 @@ function refresh() {
     if (!file) return;
     byId("status").textContent = "Looking\u2026";
     const reply = await api.predict(file, query(), signal);
-    const photo = state.photo ?? (await api.preview(file, signal));
+    const photo = state.photo ?? (await api.preview(file, { model: currentModel().name }, signal));
     signal.throwIfAborted();
     state.photo = photo;
     showVerdict(reply);

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from protolens.runtime.calibration import calibrate, class_probabilities
+from protolens.runtime.calibration import HeldOut, calibrate
+from protolens.runtime.explain.concepts import class_probabilities
 from protolens.runtime.intervals import accuracy_interval, describe_accuracy
 from protolens.runtime.model import Model
 from protolens.runtime.scoring import auroc, calibration_error, score
@@ -27,7 +28,7 @@ def test_calibration_finds_the_scale_that_made_the_labels(bundle_of):
     truth = (3 * scores + generator.gumbel(size=scores.shape)).argmax(1)
     familiarity = generator.uniform(0.5, 0.9, len(truth))
     outputs = {"scores": scores, "label": scores.argmax(1), "familiarity": familiarity}
-    fitted = calibrate(Model(bundle_of("tesnet")).sidecar, outputs, truth)
+    fitted = calibrate(HeldOut(Model(bundle_of("tesnet")).sidecar, outputs, truth))
     assert fitted.scale == pytest.approx(3, rel=0.1)
     probabilities = class_probabilities(scores, fitted.scale).max(1)
     assert calibration_error(probabilities, outputs["label"] == truth) < 0.03

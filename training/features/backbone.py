@@ -73,7 +73,7 @@ class Backbone(nn.Module):
             # OpenVINO would fold a final transpose into the head, across the cut at `features`.
             tokens = (tokens if channels_last else tokens.permute(0, 2, 3, 1)).flatten(1, 2)
         cells = tokens[:, getattr(self.model, "num_prefix_tokens", 0) :]
-        return cells, tokens[:, 0] if self._has_class_token else cells.mean(1)
+        return cells, tokens[:, 0] if self.has_class_token else cells.mean(1)
 
     def each_alone(self, regions: Tensor) -> Tensor:
         """[N, R, H, W, 3] to [N, R, 2 C]: each region's pooled feature beside its mean cell."""
@@ -82,7 +82,7 @@ class Backbone(nn.Module):
 
     def describe(self, inputs: Tensor) -> Features:
         """Saliency is the class token's last attention or, without one, a cell's squared length."""
-        attention = self.model.blocks[-1].attn if self._has_class_token else None
+        attention = self.model.blocks[-1].attn if self.has_class_token else None
         if not isinstance(self.model, VisionTransformer) or not hasattr(attention, "qkv"):
             cells, pooled = self.encode(inputs)
             energy = cells.float().square().sum(2)
@@ -121,7 +121,7 @@ class Backbone(nn.Module):
         return fingerprint(self, f"{self.size} {self.smoothing} {name}{arguments}")
 
     @property
-    def _has_class_token(self) -> bool:
+    def has_class_token(self) -> bool:
         return getattr(self.model, "cls_token", None) is not None
 
 
