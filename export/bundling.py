@@ -12,7 +12,7 @@ from protolens.export.cut_outs import CUT_OUT_IMAGES, LEAST_KEPT, TOLERANCE, cut
 from protolens.export.graph import Graph, fits_one_file
 from protolens.export.narrator import write_narrator
 from protolens.export.parity import PARITY_IMAGES, check_against_torch, check_sources
-from protolens.export.pictures import probe_images, write_patches
+from protolens.export.pictures import other_drawings, probe_images, write_patches
 from protolens.export.precision import MOST_IMAGES, Sample, measure, run_all
 from protolens.runtime.bundle import GRAPH, INT8_GRAPH, PROBES, SIDECAR, Bundle, content_version
 from protolens.runtime.calibration import HeldOut, calibrate
@@ -115,6 +115,7 @@ def _write_graphs(run: Run, photos: Photos, folder: Path, int8: bool) -> None:
 
         count = CALIBRATION_INPUTS // (chooser.windows.count if chooser else 1)
         inputs = _pixels(run, photos, _by_hash(run.record.photos("train"))[-count:])
+        inputs += [*other_drawings(run.network.sight.size)]
         if chooser:
             inputs = [*chooser(torch.from_numpy(np.stack(inputs)))[1].flatten(0, 1).numpy()]
         replace(graph, backbone=quantised(graph.backbone, inputs)).write(folder / INT8_GRAPH)

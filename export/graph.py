@@ -47,8 +47,8 @@ class Graph:
                 outputs = network.read_whole_photo(*encoded)
                 return {name: values for name, values in outputs.items() if name not in cut}
 
-            head = exported(network, read, encode(image))
-            return cls(None, exported(network, encode, {into: image}), head)
+            head = exported(network.head, read, encode(image))
+            return cls(None, exported(backbone, encode, {into: image}), head)
 
         (into, (encoded,)), count = REGION_CUT, chooser.windows.count + 1
 
@@ -64,9 +64,9 @@ class Graph:
 
         crops = choose(image)[into]
         return cls(
-            exported(network, choose, {"image": image}),
-            exported(network, encode_each, {into: crops}),
-            exported(network, read_regions, encode_each(crops), count),
+            exported(chooser, choose, {"image": image}),
+            exported(backbone, encode_each, {into: crops}),
+            exported(network.head, read_regions, encode_each(crops), count),
         )
 
     def write(self, path: Path) -> None:

@@ -37,6 +37,13 @@ def write_patches(record: RunRecord, photos: Photos, folder: Path) -> None:
 
 
 def probe_images(size: int) -> Pixels:
-    return np.stack(
-        [resize(draw_scene(index, seed=index).picture, size) for index in range(_PROBES)]
-    )
+    return _drawings(size, range(_PROBES))
+
+
+def other_drawings(size: int) -> Pixels:
+    """Their flat colours give activations that photos do not, and that int8 must not clip."""
+    return _drawings(size, range(_PROBES, 3 * _PROBES))
+
+
+def _drawings(size: int, numbers: range) -> Pixels:
+    return np.stack([resize(draw_scene(each, seed=each).picture, size) for each in numbers])

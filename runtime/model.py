@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from protolens.runtime.bundle import Bundle, patch_file
+from protolens.runtime.cut_outs import as_region
 from protolens.runtime.engines import Outputs
 from protolens.runtime.engines.batching import Batcher
 from protolens.runtime.engines.choice import choose_engine
@@ -79,8 +80,11 @@ class Model:
         """The picture is taken as one region, and compared with one prototype or with all."""
         if prototype is not None:
             self.explainer.check_prototype(prototype)
-        outputs = self._batcher.run(photo.pixels, ["whole"] if self.sidecar.regions else [])
-        return self.explainer.likenesses(outputs.get("whole", outputs["similarities"]), prototype)
+        if regions := self.sidecar.regions:
+            similarities = self._batcher.run(as_region(photo, regions), ["whole"])["whole"]
+        else:
+            similarities = self.infer(photo)["similarities"]
+        return self.explainer.likenesses(similarities, prototype)
 
     def predict(self, source: Source, options: Options = DEFAULT_OPTIONS) -> Reply:
         self.explainer.check(options)

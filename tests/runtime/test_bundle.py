@@ -31,7 +31,7 @@ def edit_sidecar(folder, **changes):
         (lambda folder: (folder / SIDECAR).write_text("{"), "damaged"),
         (lambda folder: (folder / SIDECAR).write_text("[" * 10**6), "nested too deeply"),
         (lambda folder: edit_sidecar(folder, labels=list("abcd")), "altered"),
-        (lambda folder: edit_sidecar(folder, format_version=2), "Upgrade Protolens"),
+        (lambda folder: edit_sidecar(folder, format_version=3), "Upgrade Protolens"),
         (lambda folder: edit_sidecar(folder, files={"../other": "0"}), "damaged"),
         (shutil.rmtree, "no such folder"),
     ],

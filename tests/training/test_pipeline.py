@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from timm.models import DenseNet, register_model
 
 from protolens.export.bundling import export_run
 from protolens.runtime.engines.choice import open_engine
@@ -85,12 +86,19 @@ def test_two_ranks_learn_what_one_does(kind, drawn, tmp_path):
     ).norm() < 0.2 * learned.norm()
 
 
+@register_model
+def short_densenet(pretrained=False, **options):
+    model = DenseNet(growth_rate=16, block_config=(2, 2, 2), num_classes=0)
+    model.pretrained_cfg = {"architecture": "short", "mean": (0.5,) * 3, "std": (0.25,) * 3}
+    return model
+
+
 @pytest.mark.parametrize(
     ("backbone", "kind", "name"),
     [
         ("vgg11", "tesnet", "fast"),
         ("test_resnet", "prototree", "paper"),
-        ("densenet121", "prototree", "fast"),
+        ("short_densenet", "prototree", "fast"),
         ("test_convnext", "tesnet", "paper"),
     ],
 )

@@ -8,6 +8,7 @@ from torch import Tensor
 from protolens.schemas.errors import UserError
 from protolens.schemas.recipe import Recipe
 from protolens.training.loop.batches import epoch_size
+from protolens.training.loop.lesson import Lesson
 from protolens.training.loop.validation import held_out_similarities, measure, note_stage
 from protolens.training.models.network import Network
 from protolens.training.models.projection import Patch, project
@@ -18,9 +19,22 @@ from protolens.training.models.prototree.hierarchy import grown_tree
 from protolens.training.models.prototree.pruning import prune, without_repeats
 from protolens.training.models.stages import Stages
 
+_AMPLE_PHOTOS = 4000
+
 
 class TreeStages(Stages):
     RECIPES = recipes.RECIPES
+
+    def __init__(self, lesson: Lesson) -> None:
+        """On few photos a grown tree's add-on learns more slowly, or it would magnify noise."""
+        super().__init__(lesson)
+        if self.recipe.regions:
+            pace = min(len(lesson.training) / _AMPLE_PHOTOS, 1) ** 0.7
+            *stages, anchoring = (
+                stage.model_copy(update={"addon_rate": pace * stage.addon_rate})
+                for stage in (*self.recipe.stages, self.recipe.anchoring)
+            )
+            self.recipe = self.recipe.model_copy(update={"stages": stages, "anchoring": anchoring})
 
     @staticmethod
     def check(recipe: Recipe, classes: int) -> None:
