@@ -64,7 +64,7 @@ def cut_out_changes(model: Model, case: Case) -> list[float]:
     alone = {
         (seen, each.prototype.id): each.similarity
         for seen in {match.seen for match in matches}
-        for each in model.match(as_photo(model, case.picture.crop(seen)))
+        for each in model.match(model.as_region(case.picture.crop(seen)))
     }
     return [abs(alone[match.seen, match.prototype.id] - match.similarity) for match in matches]
 

@@ -8,7 +8,7 @@ from PIL import Image
 from protolens.runtime.cut_outs import as_region
 from protolens.runtime.engines import Engine
 from protolens.runtime.explain import Explainer
-from protolens.runtime.images import Photo, resize
+from protolens.runtime.images import resize
 from protolens.runtime.parallel import in_order
 from protolens.schemas.reply import ModelRef, Options
 from protolens.schemas.sidecar import Sidecar
@@ -21,8 +21,8 @@ TOLERANCE, LEAST_KEPT = 0.05, 0.95
 def cut_outs_kept(sidecar: Sidecar, engine: Engine, pictures: list[Image.Image]) -> float:
     """The share of the matches shown for these upright photos that keep the rule.
 
-    A photo smaller than the canvas is enlarged first. Rounding its `seen` to whole pixels would
-    move the region, which is no fault of the model's.
+    Each is taken at the size of the canvas, so that rounding `seen` to the pixels of a small
+    photo is not mistaken for a leak.
     """
     if (regions := sidecar.regions) is None:
         return 1.0
@@ -31,11 +31,10 @@ def cut_outs_kept(sidecar: Sidecar, engine: Engine, pictures: list[Image.Image])
     size = sidecar.preprocessing.size
 
     def on_its_own(cut: Image.Image) -> np.ndarray:
-        pixels = as_region(Photo(resize(cut, size), *cut.size), regions)
-        return engine.run(pixels[None], ["whole"])["whole"][0]
+        return engine.run(as_region(cut, regions)[None], ["whole"])["whole"][0]
 
     def changes(picture: Image.Image) -> Iterator[float]:
-        picture = picture.resize((max(picture.width, size), max(picture.height, size)))
+        picture = Image.fromarray(resize(picture, size))
         outputs = {name: each[0] for name, each in engine.run(resize(picture, size)[None]).items()}
         matches = explainer.explain(outputs, *picture.size, Options()).explanation.matches
         alone = {seen: on_its_own(picture.crop(seen)) for seen in {each.seen for each in matches}}

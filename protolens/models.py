@@ -8,7 +8,7 @@ from protolens.images import AnyImage, encode
 from protolens.replies import Reply
 from protolens.runs import Place
 from protolens.runtime import model
-from protolens.runtime.images import decode
+from protolens.runtime.images import open_upright
 from protolens.schemas.errors import UserError, describe
 from protolens.schemas.reply import Likeness, ModelDetail, Options
 from protolens.schemas.sidecar import EngineName, Precision
@@ -52,7 +52,8 @@ class Model:
     def match(self, image: AnyImage, *, prototype: int | None = None) -> list[Likeness]:
         """How much the image, taken as one region, looks like each prototype, the closest first."""
         runtime = self.runtime
-        return runtime.match(decode(encode(image)[0], runtime.size, runtime.levels), prototype)
+        picture = open_upright(encode(image)[0], runtime.size, runtime.levels)
+        return runtime.match(runtime.as_region(picture), prototype)
 
     def __repr__(self) -> str:
         info = self.runtime.info

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from PIL import Image
+
 from protolens.runtime.bundle import Bundle, patch_file
 from protolens.runtime.cut_outs import as_region
 from protolens.runtime.engines import Outputs
@@ -9,7 +11,7 @@ from protolens.runtime.engines.batching import Batcher
 from protolens.runtime.engines.choice import choose_engine
 from protolens.runtime.explain import Explainer
 from protolens.runtime.host import usable_cpus
-from protolens.runtime.images import Photo, Source, decode
+from protolens.runtime.images import Photo, Pixels, Source, decode, resize
 from protolens.runtime.sentences import Narrator, has_narrator
 from protolens.schemas.reply import Likeness, ModelDetail, ModelInfo, ModelRef, Options, Reply
 from protolens.schemas.sidecar import EngineName, Precision
@@ -76,15 +78,18 @@ class Model:
     def explain(self, outputs: Outputs, photo: Photo, options: Options = DEFAULT_OPTIONS) -> Reply:
         return self.explainer.explain(outputs, photo.width, photo.height, options)
 
-    def match(self, photo: Photo, prototype: int | None = None) -> list[Likeness]:
-        """The picture is taken as one region, and compared with one prototype or with all."""
+    def as_region(self, picture: Image.Image) -> Pixels:
+        """What `match` needs of an upright picture."""
+        regions = self.sidecar.regions
+        return as_region(picture, regions) if regions else resize(picture, self.size)
+
+    def match(self, region: Pixels, prototype: int | None = None) -> list[Likeness]:
+        """Compare a picture, taken as one region, with one prototype or with all."""
         if prototype is not None:
             self.explainer.check_prototype(prototype)
-        if regions := self.sidecar.regions:
-            similarities = self._batcher.run(as_region(photo, regions), ["whole"])["whole"]
-        else:
-            similarities = self.infer(photo)["similarities"]
-        return self.explainer.likenesses(similarities, prototype)
+        extras = ["whole"] if self.sidecar.regions else []
+        outputs = self._batcher.run(region, extras)
+        return self.explainer.likenesses(outputs["whole" if extras else "similarities"], prototype)
 
     def predict(self, source: Source, options: Options = DEFAULT_OPTIONS) -> Reply:
         self.explainer.check(options)

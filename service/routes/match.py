@@ -26,7 +26,9 @@ async def match(request: Request, query: Annotated[MatchQuery, Query()]) -> Resp
     call = Call.admit(request, query.model, Options())
 
     def compare(image: IO[bytes]) -> Likeness | Likenesses:
-        found = call.model.match(call.workload.photo(call.model, image), query.prototype)
+        with call.workload.decoding(call.model, image, call.model.size) as encoded:
+            region = call.model.as_region(encoded.upright()[0])
+        found = call.model.match(region, query.prototype)
         return Likenesses(matches=found[: query.limit]) if query.prototype is None else found[0]
 
     async with uploads.one_image(request) as image:
