@@ -97,9 +97,10 @@ def test_the_additive_maps_keep_their_sums(planted_run, kind, wide):
             "lrp": score - subject.read_score(0 * features, job.target),
         }
         for name, expected in sums.items():
-            assert attribute(name, job).map.sum() == pytest.approx(
-                float(expected), rel=2e-3, abs=1e-3
-            )
+            values = attribute(name, job).map
+            # Large shares of both signs cancel, and float32 rounds each of them.
+            rounding = max(1e-3, 2e-4 * float(values.abs().sum()))
+            assert values.sum() == pytest.approx(float(expected), rel=2e-3, abs=rounding)
 
 
 def test_the_models_own_map_is_the_served_explanation(run_of, model, kind, photo):

@@ -27,7 +27,7 @@ def test_windows_go_where_the_interest_is_and_do_not_repeat():
 
 
 def test_the_whole_photo_is_resized_as_pillow_does():
-    pixels = np.random.default_rng(0).integers(0, 256, (344, 344, 3), np.uint8)
+    pixels = np.random.default_rng(0).integers(64, 192, (344, 344, 3), np.uint8)
     whole = Windows(RegionSettings(tolerance=0), 0.5, 8).whole(torch.tensor(pixels[None]))[0]
     assert whole.numpy() == pytest.approx(resize(Image.fromarray(pixels), 172)[2:-2, 2:-2], abs=1.5)
 

@@ -55,5 +55,8 @@ search.addEventListener("input", filter);
 for (const [id, open] of [["unfold", true], ["fold", false]]) {
   document.getElementById(id).addEventListener("click", () => folds.forEach((fold) => setOpen(fold, open)));
 }
-document.addEventListener("click", ({ target }) => target.hash && reveal(target.hash));
+document.addEventListener("click", ({ target }) => {
+  const hash = target.closest("a")?.hash;
+  if (hash) reveal(hash);
+});
 reveal(location.hash);
