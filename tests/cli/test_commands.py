@@ -88,7 +88,7 @@ def test_a_mistake_gets_one_message_and_leaves_nothing(
 
 
 @pytest.mark.parametrize(
-    ("largest_file", "place"), [(4000, "protolens-features"), (100_000, "protolens-scratch")]
+    ("largest_file", "place"), [(4000, "protolens-features"), (30_000, "protolens-scratch")]
 )
 def test_a_full_disk_is_named_and_leaves_nothing(largest_file, place, drawn, tmp_path):
     (tmp_path / "tiny.toml").write_text(to_toml(tiny_recipe("tesnet")))
@@ -123,7 +123,7 @@ def test_a_stopped_up_leaves_no_process_and_no_draft(send, number, tmp_path):
         text=True,
         start_new_session=True,
     )
-    wait_until(lambda: list(tmp_path.glob("protolens-out/.partial*/drawn/images")), 120)
+    wait_until(lambda: list(tmp_path.glob("protolens-out/.partial*/*/drawn/images")), 120)
     children = process.children()
     send(process.pid, number)
     message = process.communicate(timeout=60)[1]

@@ -58,7 +58,9 @@ class Trials:
                 best = self._try_all()
             side = torch.tensor(best.side, dtype=torch.float64)
             with whole_file(file) as draft:
-                safetensors.torch.save_file(best.interest.state_dict() | {"side": side}, draft)
+                draft.write_bytes(
+                    safetensors.torch.save(best.interest.state_dict() | {"side": side})
+                )
         os.utime(file)
         weights = safetensors.torch.load_file(file)
         chooser = self._chooser(float(weights.pop("side")))
