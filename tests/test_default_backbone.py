@@ -1,10 +1,8 @@
 """Both kinds from photos to replies, as users get them. The first run downloads the backbone."""
 
-import io
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import protolens
 from benchmarks.defects import draw_part, top_match, touches
@@ -33,14 +31,16 @@ def test_it_learns_small_defects_and_its_reasons_can_be_checked(parts, kind, tmp
     right, on_defect, changes = [], [], []
     for seed in range(1000, 1024):
         picture, defect = draw_part(label := LABELS[seed % len(LABELS)], seed)
-        picture.save(file := io.BytesIO(), "PNG")
-        reply = model.predict(file.getvalue())
+        # At the model's own size, so that no rounding to pixels moves a cut-out.
+        scale = model.runtime.size / picture.width
+        picture = picture.resize((model.runtime.size,) * 2)
+        reply = model.predict(picture)
         right.append(reply.label == label)
         if top := top_match(reply):
-            [alone] = model.match(Image.open(file).crop(top.seen), prototype=top.prototype.id)
+            [alone] = model.match(picture.crop(top.seen), prototype=top.prototype.id)
             changes.append(abs(alone.similarity - top.similarity))
         if reply.label == label != "good":
-            on_defect.append(touches(top, defect))
+            on_defect.append(touches(top, [scale * each for each in defect]))
     assert np.mean(right) >= 0.85
     assert np.mean(on_defect) >= 0.85
-    assert np.mean(np.array(changes) <= 0.05) >= 0.95
+    assert max(changes) <= 0.05
