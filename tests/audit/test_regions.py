@@ -98,9 +98,9 @@ def test_the_additive_maps_keep_their_sums(planted_run, kind, wide):
         }
         for name, expected in sums.items():
             values = attribute(name, job).map
-            # Large shares of both signs cancel, and float32 rounds each of them.
-            rounding = max(1e-3, 2e-4 * float(values.abs().sum()))
-            assert values.sum() == pytest.approx(float(expected), rel=2e-3, abs=rounding)
+            # LRP leaves a little of each share to the first layer's bias, and shares can cancel.
+            slack = 2e-3 * float(values.abs().sum()) if name == "lrp" else 0
+            assert values.sum() == pytest.approx(float(expected), rel=2e-3, abs=max(slack, 1e-3))
 
 
 def test_the_models_own_map_is_the_served_explanation(run_of, model, kind, photo):
