@@ -47,11 +47,11 @@ class PhotoCache:
 
     def fill(self, entries: Sequence[Entry], title: str) -> None:
         """Compute what is missing. Ranks share the work if they share the cache."""
-        self._add(entries[rank() :: world_size()], title)
+        grown = self._add(entries[rank() :: world_size()], title)
         wait_for_ranks()
         if world_size() > 1:
             self._add(entries, title)
-        if rank() == 0:
+        if grown and rank() == 0:
             cache.trim(self._folder.parent, keep_since=self._opened - 3600)
 
     def load(self, entries: Sequence[Entry]) -> Tensors:
@@ -61,7 +61,8 @@ class PhotoCache:
     def _path(self, entry: Entry) -> Path:
         return self._folder / entry.hash[:2] / f"{entry.hash}.safetensors"
 
-    def _add(self, entries: Sequence[Entry], title: str) -> None:
+    def _add(self, entries: Sequence[Entry], title: str) -> bool:
+        """Whether any was missing."""
         missing = []
         for entry in entries:
             try:
@@ -84,3 +85,4 @@ class PhotoCache:
 
         done = on_each_core(add, list(itertools.batched(missing, size, strict=False)))
         list(progress(itertools.chain.from_iterable(done), title, len(missing)))
+        return bool(missing)
