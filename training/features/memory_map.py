@@ -19,8 +19,13 @@ class MemoryMap:
         """All rows are appended before any is read."""
         self._shape = rows.shape[1:]
         with writing_to(self._folder):
-            self._file.write(rows.cpu().bfloat16().contiguous().view(torch.int16).numpy().data)
-            self._file.flush()
+            try:
+                self._file.write(rows.cpu().bfloat16().contiguous().view(torch.int16).numpy().data)
+                self._file.flush()
+            except OSError:
+                # Or what is left in the buffer would fail once more, noisily, at exit.
+                self._file.close()
+                raise
 
     def __getitem__(self, indices: Tensor) -> Tensor:
         rows = np.empty((len(indices), *self._shape), np.int16)
