@@ -14,6 +14,7 @@ from protolens.export.narrator import write_narrator
 from protolens.export.parity import PARITY_IMAGES, check_against_torch, check_sources
 from protolens.export.pictures import other_drawings, probe_images, write_patches
 from protolens.export.precision import MOST_IMAGES, Sample, measure, run_all
+from protolens.export.review import check_limits, fold_answers, with_promise
 from protolens.runtime.bundle import GRAPH, INT8_GRAPH, PROBES, SIDECAR, Bundle, content_version
 from protolens.runtime.calibration import HeldOut, calibrate
 from protolens.runtime.engines import Outputs
@@ -26,6 +27,7 @@ from protolens.runtime.probes import write_probes
 from protolens.runtime.seen import write_seen
 from protolens.runtime.storage import file_hash, whole_folder
 from protolens.schemas.errors import UserError
+from protolens.schemas.review import Limits
 from protolens.schemas.run import Entry, RunRecord
 from protolens.schemas.sidecar import (
     BUNDLE_FORMAT,
@@ -39,6 +41,7 @@ from protolens.training.runs import Run
 
 # A precision is measured on the validation photos, and on training photos up to this many.
 _LEAST_IMAGES = 150
+_NO_LIMITS = Limits()
 
 
 def export_run(
@@ -50,12 +53,16 @@ def export_run(
     int8: bool = True,
     overwrite: bool = False,
     most_images: int = MOST_IMAGES,
+    limits: Limits = _NO_LIMITS,
 ) -> Bundle:
     if not re.fullmatch(NAME_PATTERN, name):
         raise UserError(
             f"{name!r} cannot name a model. Give a --name of letters, digits, spaces and . _ -"
         )
     record, size = run.record, run.network.sight.size
+    check_limits(record, limits)
+    # A promise from cross-validation is of float32 alone, so an int8 graph would go unused.
+    int8 = int8 and not (limits and fold_answers(record))
     with whole_folder(out, SIDECAR, overwrite) as draft:
         sample = _sample(run, photos, most_images)
         check_sources(run, photos)
@@ -88,8 +95,9 @@ def export_run(
                 "could not be checked, so no bundle was written. Try another --backbone or --box."
             )
         measured = _cross_validated(record) + measure(Bundle(draft, sidecar), sample, reference)
-        changes = {"version": content_version(sidecar), "accuracy": measured}
-        bundle = Bundle(draft, sidecar.model_copy(update=changes))
+        sidecar = sidecar.model_copy(update={"accuracy": measured})
+        sidecar = with_promise(Bundle(draft, sidecar), record, photos, limits)
+        bundle = Bundle(draft, sidecar.model_copy(update={"version": content_version(sidecar)}))
         bundle.write_sidecar()
     return replace(bundle, folder=out)
 

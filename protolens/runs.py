@@ -1,7 +1,7 @@
 """Training a run, and exporting it as a bundle. Each verb imports torch when it is called."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -97,14 +97,22 @@ def export(
     out: Place,
     name: str | None = None,
     data: Place | None = None,
+    max_error: float | None = None,
+    max_miss: Mapping[str, float] | None = None,
     no_pictures: bool = False,
     no_int8: bool = False,
     overwrite: bool = False,
 ) -> Bundle:
-    """Export a run as a checked bundle. `data` is where its photos are, if they have moved."""
+    """Export a run as a checked bundle. `data` is where its photos are, if they have moved.
+
+    `max_error` bounds the error among the answers that need no review. `max_miss` bounds, for
+    each of its labels, the share of other classes' photos that pass as it without review.
+    """
     from protolens.export.bundling import export_run
+    from protolens.schemas.review import Limits
     from protolens.training import runs
 
+    limits = Limits.given(max_error, max_miss or {})
     trained = runs.Run.open(Path(run))
     bundle = export_run(
         trained,
@@ -114,6 +122,7 @@ def export(
         pictures=not no_pictures,
         int8=not no_int8,
         overwrite=overwrite,
+        limits=limits,
     )
     if not no_pictures:
         note(

@@ -1,5 +1,6 @@
 """Fitting a model's probabilities and its familiarity threshold on held-out images."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from protolens.runtime.engines import Outputs
 from protolens.runtime.explain.kinds import READERS, reader_for
 from protolens.runtime.explain.reader import Floats
 from protolens.schemas.reasoning import Reasoning
+from protolens.schemas.review import Answer
+from protolens.schemas.run import Entry
 from protolens.schemas.sidecar import Calibration
 
 # Share of held-out images that the familiarity threshold is allowed to flag.
@@ -37,6 +40,23 @@ def calibrate(*held_out: HeldOut) -> Calibration:
     scale, offset = min(READERS[held_out[0].model.kind].CANDIDATES, key=loss)
     familiarity = np.concatenate([each.outputs["familiarity"] for each in held_out])
     return Calibration(scale=scale, offset=offset, familiar_above=_threshold(familiarity))
+
+
+def answers_of(
+    model: Reasoning, calibration: Calibration, outputs: Outputs, entries: Sequence[Entry]
+) -> list[Answer]:
+    """What replies would say, for the `outputs` [N, ...] of these photos."""
+    probabilities = reader_for(model).probabilities(outputs)(calibration.scale, calibration.offset)
+    return [
+        Answer(
+            truth=entry.label,
+            label=model.labels[outputs["label"][at]],
+            probability=probabilities[at],
+            familiar=bool(outputs["familiarity"][at] >= calibration.familiar_above),
+            group=entry.group,
+        )
+        for at, entry in enumerate(entries)
+    ]
 
 
 def _threshold(familiarity: Floats) -> float:

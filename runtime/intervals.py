@@ -1,9 +1,10 @@
 """How far an accuracy can be trusted, and the one wording of it."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 Interval = tuple[float, float]
 _Z = 1.959964
@@ -20,15 +21,30 @@ def accuracy_interval(right: ArrayLike, groups: Sequence[int | None] | None = No
     """Related photos tend to be right or wrong together, so they count for fewer than they are."""
     hits = np.asarray(right, float)
     count, accuracy = len(hits), float(hits.mean())
-    keys = [
-        -1 - at if group is None else group for at, group in enumerate(groups or [None] * count)
-    ]
-    _, index, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    if 0 < accuracy < 1:
-        design_effect = (np.bincount(index, hits - accuracy) ** 2).sum() / (count * hits.var())
-    else:
-        design_effect = (sizes**2).sum() / count
+    groups = groups or [None] * count
+    if accuracy in (0, 1):
+        return wilson_interval(accuracy, float(fewest_independent(groups)[-1]))
+    sums = np.bincount(group_numbers(groups), hits - accuracy)
+    design_effect = (sums**2).sum() / (count * hits.var())
     return wilson_interval(accuracy, count / max(float(design_effect), 1))
+
+
+def group_numbers(groups: Sequence[int | None]) -> NDArray[np.intp]:
+    """From 0 up. A photo without a group is one of its own."""
+    keys = [-1 - at if group is None else group for at, group in enumerate(groups)]
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def fewest_independent(groups: Sequence[int | None]) -> NDArray[np.float64]:
+    """What the first 1, 2, ... photos count for, if related ones are right or wrong together.
+
+    That is Kish's (sum of sizes)^2 / (sum of sizes^2), over the groups.
+    """
+    sizes, growth = Counter[int](), []
+    for group in group_numbers(groups).tolist():
+        growth.append(2 * sizes[group] + 1)
+        sizes[group] += 1
+    return np.arange(1.0, len(growth) + 1) ** 2 / np.cumsum(growth)
 
 
 def describe_accuracy(accuracy: float, count: int, interval: Interval | None = None) -> str:

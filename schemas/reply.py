@@ -117,6 +117,7 @@ class Reply(BaseModel):
     label: str
     probability: float
     familiar: bool = Field(description="False if the image is unlike the training photos.")
+    review: bool = Field(default=False, description="Whether a person should look at the photo.")
     alternatives: list[Alternative]
     image: ImageSize
     looked_at: list[Box] = Field(

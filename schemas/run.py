@@ -9,6 +9,7 @@ from protolens.schemas.base import Record
 from protolens.schemas.narrator import NarratorRecord
 from protolens.schemas.reasoning import Prototype, Reasoning
 from protolens.schemas.recipe import Recipe
+from protolens.schemas.review import Answer
 from protolens.schemas.sidecar import Calibration, Levels, Split
 
 RUN_FORMAT: Final = 2
@@ -45,6 +46,7 @@ class HeldOutFigures(Record):
     widened: float = Field(description="Share of the photos that needed the wide look.")
     folds: int = Field(description="1 if the model itself was measured, on its validation photos.")
     calibration: Calibration
+    answers: list[Answer] = Field(default=[], description="With that calibration's probabilities.")
 
 
 class RunRecord(Reasoning):

@@ -1,11 +1,12 @@
 """`model.json`, the record of a bundle."""
 
-from typing import Annotated, Final, Literal
+from typing import Annotated, Final, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from protolens.schemas.base import Record
 from protolens.schemas.reasoning import Reasoning
+from protolens.schemas.review import FittedRule, Limits, ReviewRule
 
 BUNDLE_FORMAT: Final = 2
 # Letters of any script, digits and a few marks: safe in a URL path, a header and a metric label.
@@ -31,12 +32,29 @@ class Preprocessing(Record):
     )
 
 
+class Promise(Limits):
+    """Each limit holds with this confidence, for photos like the held-out ones."""
+
+    confidence: float
+    count: PositiveInt = Field(description="The held-out photos that the rules were fitted on.")
+    split: Literal["val", "cross-validation"]
+    rules: dict[Precision, FittedRule] = Field(description="No other precision is served.")
+
+
 class Calibration(Record):
     """TesNet: softmax(scale x scores). Tree: product of sigmoid(scale x margin + offset)."""
 
     scale: PositiveFloat
     offset: float = 0.0
     familiar_above: float = Field(description="Least `familiarity` output of a familiar image.")
+    promise: Promise | None = Field(
+        default=None, description="If null, an answer needs review under a probability of 0.8."
+    )
+
+    def review_rule(self, precision: Precision | None) -> ReviewRule:
+        if self.promise is None:
+            return ReviewRule()
+        return self.promise.rules.get(precision or "float32", self.promise.rules["float32"])
 
 
 class Agreement(Record):
@@ -78,3 +96,13 @@ class Sidecar(Reasoning):
     calibration: Calibration
     files: dict[InnerPath, str] = Field(description="SHA-256 of every other file in the bundle.")
     accuracy: list[Measurement]
+
+    def keeping_its_promise(self) -> Self:
+        """With every precision that the promise was not fitted in marked as not passed."""
+        if (promise := self.calibration.promise) is None:
+            return self
+        accuracy = [
+            each if each.precision in promise.rules else each.model_copy(update={"passed": False})
+            for each in self.accuracy
+        ]
+        return self.model_copy(update={"accuracy": accuracy})

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from protolens.runtime.calibration import HeldOut, calibrate
+from protolens.runtime.calibration import HeldOut, answers_of, calibrate
 from protolens.runtime.intervals import accuracy_interval
 from protolens.schemas.reasoning import Reasoning
 from protolens.schemas.run import HeldOutFigures
@@ -71,14 +71,15 @@ def held_out_figures(folds: Sequence[Fold], widen_below: float) -> HeldOutFigure
     answers = [fold.outputs(widen_below) for fold in folds]
     right = torch.cat([fold.right(each) for fold, each in zip(folds, answers, strict=True)])
     groups = [entry.group for fold in folds for entry in fold.lesson.held_out]
-    held_out = (
+    held_out = [
         HeldOut(
             fold.model,
             {name: values.cpu().numpy() for name, values in outputs.items()},
             fold.lesson.classes_of(fold.lesson.held_out).numpy(),
         )
         for fold, outputs in zip(folds, answers, strict=True)
-    )
+    ]
+    calibration = calibrate(*held_out)
     return HeldOutFigures(
         count=len(right),
         accuracy=float(right.double().mean()),
@@ -87,5 +88,10 @@ def held_out_figures(folds: Sequence[Fold], widen_below: float) -> HeldOutFigure
         widened=sum(int(each["widened"].sum()) for each in answers if "widened" in each)
         / len(right),
         folds=len(folds),
-        calibration=calibrate(*held_out),
+        calibration=calibration,
+        answers=[
+            answer
+            for fold, each in zip(folds, held_out, strict=True)
+            for answer in answers_of(fold.model, calibration, each.outputs, fold.lesson.held_out)
+        ],
     )

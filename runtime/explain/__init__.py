@@ -29,6 +29,7 @@ class Explainer:
         self._narrator = narrator
         self._prototypes = prototype_refs(model, ref.name, pictures)
         self._reader = reader_for(model)
+        self.review_rule = calibration.review_rule(ref.precision)
 
     def check(self, options: Options) -> None:
         if options.contrast is not None and options.contrast not in self._model.labels:
@@ -58,11 +59,13 @@ class Explainer:
         familiar = bool(outputs["familiarity"] >= self._calibration.familiar_above)
         caution = "" if familiar else "The image is unlike the training photos, but at best: "
         narrator = self._narrator if options.sentence else None
+        label = self._model.labels[outputs["label"]]
         reply = Reply(
             model=self._ref,
-            label=self._model.labels[outputs["label"]],
+            label=label,
             probability=reading.probability,
             familiar=familiar,
+            review=self.review_rule.asks(label, reading.probability, familiar),
             alternatives=reading.alternatives,
             image=size,
             looked_at=matches.looked_at,
