@@ -39,6 +39,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="ORIGIN,...",
         help="other sites whose pages may call it; default: none",
     )
+    help_ = "store the photos that need review here, and take their labels at POST /feedback"
+    parser.add_argument("--keep", type=Path, metavar="DIR", help=help_)
+    parser.add_argument("--keep-gb", type=float, metavar="GB", help="DIR's size cap; default: 1")
     parser.add_argument("--no-access-log", dest="access_log", action="store_false", default=None)
 
 

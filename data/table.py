@@ -13,6 +13,7 @@ from pathlib import Path
 from charset_normalizer import from_bytes
 
 from protolens.data.found import some_of
+from protolens.runtime.tables import unguarded
 from protolens.schemas.errors import UserError
 
 PATH_HEADERS = ("path", "filepath", "imagepath", "file", "filename", "image", "photo", "img")
@@ -20,7 +21,7 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30
 # What Excel writes in western locales.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
+SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
 
 
 class NoHeaderError(UserError):
@@ -38,7 +39,7 @@ def read_table(
     path: Path, columns: Mapping[str, Collection[str]], optional: Collection[str] = ()
 ) -> list[Row]:
     """The non-empty rows below the header. `columns` gives the headers that each may have."""
-    text = _read_text(path)
+    text = read_text(path)
     required = {name: headers for name, headers in columns.items() if name not in optional}
     for skipped, line in enumerate(io.StringIO(text).readlines(2**16)[:_HEADER_WITHIN]):
         for separator in _SEPARATORS:
@@ -52,7 +53,7 @@ def read_table(
     raise NoHeaderError(f"{path} needs a header row with the columns {wanted}.")
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     suffix = path.suffix.lower()
     try:
         with (gzip.open if suffix == ".gz" else open)(path, "rb") as file:
@@ -60,7 +61,7 @@ def _read_text(path: Path) -> str:
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"{path} cannot be read: {error}") from error
     text = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
-    if text is None or suffix in _SPREADSHEETS:
+    if text is None or suffix in SPREADSHEETS:
         raise NoHeaderError(f'{path} is not text that can be read. Save it as "CSV UTF-8".')
     lines = io.StringIO(str(text), newline=None)
     return _as_csv(path, lines) if suffix == ".jsonl" else lines.read()
@@ -108,7 +109,7 @@ def _rows(
                     f"Put quotes around text that holds {separator!r}."
                 )
             cells, others = (
-                {name: "".join(values[at : at + 1]).strip() for name, at in each.items()}
+                {name: unguarded("".join(values[at : at + 1]).strip()) for name, at in each.items()}
                 for each in (places, rest)
             )
             if any(cells.values()) and [_plain(value) for value in values] != header:

@@ -24,6 +24,7 @@ class Prediction(BaseModel):
     label: str
     probability: float
     familiar: bool
+    review: bool
     alternatives: list[Alternative]
 
 

@@ -4,12 +4,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
-OutputName = Literal["label", "probability", "familiar", "reply"]
+OutputName = Literal["label", "probability", "familiar", "reply", "review"]
 DATATYPES: dict[OutputName, str] = {
     "label": "BYTES",
     "probability": "FP64",
     "familiar": "BOOL",
     "reply": "BYTES",
+    "review": "BOOL",
 }
 
 

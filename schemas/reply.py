@@ -158,6 +158,7 @@ class ModelInfo(ModelRef):
 
 class ModelList(BaseModel):
     models: list[ModelInfo]
+    feedback: bool = Field(default=False, description="Whether the server keeps photos to label.")
 
 
 class ModelDetail(ModelInfo):

@@ -5,7 +5,16 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from protolens.service import failures, metrics
 from protolens.service.gate import Gate
-from protolens.service.routes import kserve, match, models, open_inference, page, pictures, predict
+from protolens.service.routes import (
+    feedback,
+    kserve,
+    match,
+    models,
+    open_inference,
+    page,
+    pictures,
+    predict,
+)
 
 app = FastAPI(
     title="Protolens",
@@ -19,7 +28,7 @@ app = FastAPI(
 )
 app.add_middleware(Gate)
 failures.add_handlers(app)
-for family in (predict, match, pictures, models, kserve, open_inference, page):
+for family in (predict, feedback, match, pictures, models, kserve, open_inference, page):
     app.include_router(family.router)
 
 

@@ -106,6 +106,8 @@ class Protolens:
         try:
             number = (bentoml.server_context.worker_index or 1) - 1
             app.state.workload = Worker(load_settings(), number, self._workload_kind()).workload
+            if keeper := app.state.workload.keeper:
+                self._at_shutdown.callback(keeper.close)
         except UserError as error:
             _stop_server(str(error))
         except Exception:

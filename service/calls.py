@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
 
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect, Request
@@ -62,18 +63,26 @@ class Call:
     workload: Workload
     model: Model
     options: Options
+    keep: bool = False  # even a photo that needs no review
 
     @classmethod
-    def admit(cls, request: Request, name: str | None, options: Options) -> Call:
+    def admit(
+        cls, request: Request, name: str | None, options: Options, keep: bool = False
+    ) -> Call:
         """Refuse what can be refused before the body is read."""
         workload, model = workload_of(request), model_of(request, name)
         model.explainer.check(options)
+        if keep:
+            workload.required_keeper()
         workload.check_room()
-        return cls(request, workload, model, options)
+        return cls(request, workload, model, options, keep)
 
-    def predict(self, source: Source) -> Reply:
-        """Blocks, so it belongs in a job."""
-        return self.workload.predict(self.model, source, self.options)
+    def predict(self, source: Source, index: int | None = None) -> Reply:
+        """Blocks, so it belongs in a job. `index` is given if the request has several images."""
+        reply = self.workload.predict(self.model, source, self.options)
+        if (keeper := self.workload.keeper) and (reply.review or self.keep):
+            keeper.keep(source, reply, self.request.scope["request_id"], index)
+        return reply
 
     async def run[Result](self, job: Callable[[], Result]) -> Result:
         # An upload holds no place in the queue, so the room is checked again after it.
@@ -89,19 +98,19 @@ class Call:
         # A batch queues only a few images at a time, so that single requests get their turn.
         turns = asyncio.Semaphore(self.workload.threads + 1)
 
-        def job(opened: Opener) -> Reply | UserError:
+        def job(index: int, opened: Opener) -> Reply | UserError:
             try:
                 with opened() as source:
-                    return self.predict(source)
+                    return self.predict(source, index if len(images) > 1 else None)
             except UserError as error:
                 # Without its traceback, whose frames hold the half-decoded image.
                 return type(error)(str(error))
 
-        async def one(opened: Opener) -> Reply | UserError:
+        async def one(index: int, opened: Opener) -> Reply | UserError:
             async with turns:
-                return await self.workload.run(self.model, partial(job, opened))
+                return await self.workload.run(self.model, partial(job, index, opened))
 
-        return await self._while_connected(asyncio.gather(*map(one, images)))
+        return await self._while_connected(asyncio.gather(*starmap(one, enumerate(images))))
 
     async def _while_connected[Result](self, work: Awaitable[Result]) -> Result:
         """Once the body has been read, the only message left to receive is a disconnect."""

@@ -11,13 +11,14 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from protolens.schemas.errors import UnauthorizedError
+from protolens.schemas.feedback import REQUEST_ID
 from protolens.service import metrics
 from protolens.service.failures import refuse
 from protolens.service.settings import Settings
 
 logger = logging.getLogger("protolens.access")
 
-_REQUEST_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
+_REQUEST_ID = re.compile(REQUEST_ID)
 
 
 def is_public(path: str) -> bool:

@@ -58,6 +58,8 @@ LOADED = Gauge(
 )
 PREDICTIONS = Counter("protolens_predictions", "Images classified.", ["model", "label"])
 UNFAMILIAR = Counter("protolens_unfamiliar_images", "Images unlike the training photos.", ["model"])
+REVIEWS = Counter("protolens_reviews", "Answers that need review.", ["model"])
+KEPT = Counter("protolens_kept_photos", "Photos that --keep stored or dropped.", ["outcome"])
 PROBABILITY = Histogram(
     "protolens_prediction_probability",
     "Probability given to the label.",
@@ -70,6 +72,7 @@ def record_loaded(model: ModelInfo) -> None:
     _loaded(model).set(1)
     # A series that starts at zero lets rate() see its first event.
     UNFAMILIAR.labels(model.name)
+    REVIEWS.labels(model.name)
     PROBABILITY.labels(model.name)
     LATENCY.labels("/predict", model.name, 200)
     for label in model.labels:
@@ -94,6 +97,8 @@ def record_prediction(reply: Reply) -> None:
     PROBABILITY.labels(reply.model.name).observe(reply.probability)
     if not reply.familiar:
         UNFAMILIAR.labels(reply.model.name).inc()
+    if reply.review:
+        REVIEWS.labels(reply.model.name).inc()
 
 
 def exposition() -> bytes:

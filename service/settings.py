@@ -42,6 +42,8 @@ class Settings(Record):
     cors_origins: tuple[str, ...] = ()
     api_key: Annotated[SecretStr, Field(min_length=1)] | None = None
     access_log: bool = True
+    keep: Path | None = None
+    keep_gb: PositiveFloat = 1
 
     @field_validator("bundles", mode="before")
     @classmethod
@@ -68,6 +70,11 @@ class Settings(Record):
             raise ValueError("each must be an origin, such as https://example.com, or *")
         return [re.sub(r"^(https://.+):443$|^(http://.+):80$", r"\1\2", each) for each in origins]
 
+    @field_validator("keep", mode="before")
+    @classmethod
+    def _off_if_empty(cls, value: Any) -> Any:
+        return value or None
+
     @field_validator("api_key", mode="before")
     @classmethod
     def _strip_newline(cls, value: Any) -> Any:
@@ -90,6 +97,8 @@ class Settings(Record):
             [str(each if is_tag(each) else each.absolute()) for each in self.bundles]
         )
         values["cors_origins"] = ",".join(self.cors_origins)
+        if self.keep:
+            values["keep"] = self.keep.absolute()
         if self.api_key:
             values["api_key"] = self.api_key.get_secret_value()
         return {PREFIX + name.upper(): str(value) for name, value in values.items()}

@@ -15,6 +15,8 @@ from protolens.runtime.model import Model
 from protolens.schemas.errors import NotFoundError, OverloadedError
 from protolens.schemas.reply import Options, Reply
 from protolens.service import metrics
+from protolens.service.keeping.folder import KeptFolder
+from protolens.service.keeping.keeper import Keeper
 from protolens.service.settings import Settings
 
 logger = logging.getLogger("protolens")
@@ -53,6 +55,9 @@ class Workload:
         # One largest image at a time, with room beside it for ordinary ones.
         self._pixels = Budget(MAX_PIXELS + MAX_PIXELS // 32)
         self._file_bytes = Budget(MAX_BYTES + MAX_BYTES // 4)
+        self.keeper: Keeper | None = None
+        if settings.keep:
+            self.keeper = Keeper(KeptFolder(settings.keep, round(settings.keep_gb * 1e9)))
         self.serve(models)
 
     def serve(self, models: list[Model]) -> None:
@@ -80,6 +85,11 @@ class Workload:
         if (model := self.models.get(name)) is None:
             raise NotFoundError(f"No such model is loaded. There is: {', '.join(self.models)}.")
         return model
+
+    def required_keeper(self) -> Keeper:
+        if self.keeper is None:
+            raise NotFoundError("This server keeps no photos. Start it with --keep DIR.")
+        return self.keeper
 
     def check_room(self) -> None:
         if self._depth >= self._capacity:

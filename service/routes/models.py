@@ -18,8 +18,9 @@ _details = WeakKeyDictionary[Model, bytes]()
 @router.get("/models", response_model=ModelList)
 async def list_models(request: Request) -> Response:
     """The loaded models, the default first, each with its engine and precision."""
-    models = workload_of(request).models.values()
-    return json_response(ModelList(models=[model.info for model in models]))
+    workload = workload_of(request)
+    models = [model.info for model in workload.models.values()]
+    return json_response(ModelList(models=models, feedback=workload.keeper is not None))
 
 
 @router.get("/models/{name}", response_model=ModelDetail)

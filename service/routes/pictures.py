@@ -25,7 +25,7 @@ def _answers(media_type: str) -> dict[str, Any]:
 @router.post("/render", **_answers("image/png"))
 async def render_explanation(request: Request, query: Annotated[PredictQuery, Query()]) -> Response:
     """What `/predict` answers, as a PNG."""
-    call = Call.admit(request, query.model, query)
+    call = Call.admit(request, query.model, query, query.keep)
 
     def draw(image: IO[bytes]) -> bytes:
         from protolens.runtime.render import render

@@ -37,7 +37,7 @@ async function send(path, request = {}) {
   }
   const { error } = await response.json().catch(() => ({}));
   if (!error) throw new Failure(`The server answered ${response.status}. Try again in a moment.`);
-  throw new Failure(`${error.message} ${ADVICE[error.code] ?? ""}`.trim(), error.code);
+  throw new Failure(`${error.message} ${(path !== "feedback" && ADVICE[error.code]) || ""}`.trim(), error.code);
 }
 
 function post(route, file, query, signal) {
@@ -52,11 +52,16 @@ async function picture(response) {
   return image;
 }
 
-export const listModels = async () => (await (await send("models")).json()).models;
-export const predict = async (...call) => (await post("predict", ...call)).json();
+export const listModels = async () => (await send("models")).json();
+export const feedback = (id, label) => post("feedback", JSON.stringify({ request_id: id, label }), {});
 export const match = async (...call) => (await post("match", ...call)).json();
 export const render = async (...call) => (await post("render", ...call)).blob();
 export const preview = async (...call) => picture(await post("preview", ...call));
+
+export async function predict(...call) {
+  const response = await post("predict", ...call);
+  return { reply: await response.json(), id: response.headers.get("X-Request-ID") };
+}
 
 const patches = new Map();
 

@@ -2,6 +2,7 @@
 
 import * as api from "./api.js";
 import { byId, element, percent } from "./dom.js";
+import { showFeedback } from "./feedback.js";
 import { resetLikeness } from "./likeness.js";
 import { showReasons } from "./reasons.js";
 import { showPhoto } from "./stage.js";
@@ -40,7 +41,9 @@ function showResult(shown) {
 }
 
 async function loadModels() {
-  state.models = await api.listModels();
+  const { models, feedback } = await api.listModels();
+  state.models = models;
+  byId("feedback").hidden = !feedback;
   byId("model").replaceChildren(...state.models.map(({ name }) => new Option(name)));
   byId("model").disabled = false;
 }
@@ -64,11 +67,13 @@ function refresh() {
     const { file } = state;
     if (!file) return;
     byId("status").textContent = "Looking\u2026";
-    const reply = await api.predict(file, query(), signal);
+    const answer = await api.predict(file, query(), signal);
+    const { reply } = answer;
     const photo = state.photo ?? (await api.preview(file, { model: currentModel().name }, signal));
     signal.throwIfAborted();
     state.photo = photo;
     showVerdict(reply);
+    showFeedback(answer, file, currentModel());
     showPhoto(photo, reply.image);
     showReasons(reply, photo);
     resetLikeness(reply, photo);
@@ -83,6 +88,7 @@ function showVerdict(reply) {
   byId("probability").textContent = percent(reply.probability);
   byId("summary").textContent = reply.summary;
   byId("unfamiliar").hidden = reply.familiar;
+  byId("review").hidden = !reply.review || !reply.familiar;
   byId("result").classList.toggle("unfamiliar", !reply.familiar);
   byId("generated").hidden = !reply.sentence;
   byId("sentence").textContent = reply.sentence ?? "";

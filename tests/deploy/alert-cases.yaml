@@ -21,6 +21,9 @@ tests:
       - {series: 'protolens_model_info{pod="b", engine="openvino"}', values: 1+0x60}
       - {series: 'protolens_predictions_total{pod="a", label="x"}', values: 0+1000x60}
       - {series: 'protolens_unfamiliar_images_total{pod="a"}', values: 0+70x60}
+      - {series: 'protolens_reviews_total{pod="a"}', values: 0+300x60}
+      - {series: 'protolens_kept_photos_total{outcome="kept"}', values: 0+300x60}
+      - {series: 'protolens_kept_photos_total{outcome="dropped"}', values: 0+0x10 5+0x50}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 55m, exp_samples: []}
 
@@ -93,6 +96,7 @@ tests:
       - {series: 'protolens_prediction_probability_count{model="m"}', values: 0+100x400}
       - {series: 'protolens_prediction_probability_sum{model="m"}', values: 0+90x300 27050+50x99}
       - {series: 'protolens_unfamiliar_images_total{model="m"}', values: 0+7x300 2160+60x99}
+      - {series: 'protolens_reviews_total{model="m"}', values: 0+10x300 3045+45x99}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 299m, exp_samples: []}
       - expr: *firing
@@ -101,6 +105,21 @@ tests:
           - {labels: '{alertname="ProtolensClassShift"}', value: 1}
           - {labels: '{alertname="ProtolensLessSure"}', value: 1}
           - {labels: '{alertname="ProtolensUnfamiliarImages"}', value: 1}
+          - {labels: '{alertname="ProtolensManyReviews"}', value: 1}
+
+  - name: most answers have always needed review, and the folder for their photos is full
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'protolens_predictions_total{model="m", label="x"}', values: 0+100x60}
+      - {series: 'protolens_reviews_total{model="m"}', values: 0+60x60}
+      - {series: 'protolens_kept_photos_total{outcome="dropped"}', values: 0+60x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 50m
+        exp_samples:
+          - {labels: '{alertname="ProtolensManyReviews"}', value: 1}
+          - {labels: '{alertname="ProtolensNotKeeping"}', value: 1}
 
   - name: the same change in too few images to tell
     interval: 1m
@@ -111,5 +130,6 @@ tests:
       - {series: 'protolens_prediction_probability_count{model="m"}', values: 0+0.5x400}
       - {series: 'protolens_prediction_probability_sum{model="m"}', values: 0+0.45x300 135.25+0.25x99}
       - {series: 'protolens_unfamiliar_images_total{model="m"}', values: 0+0x300 0.3+0.3x99}
+      - {series: 'protolens_reviews_total{model="m"}', values: 0+0x300 0.3+0.3x99}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 390m, exp_samples: []}

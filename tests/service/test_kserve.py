@@ -45,6 +45,7 @@ def test_a_bad_instance_fails_alone(server, text):
     *bad, good = server.client.post(V1, json={"instances": instances}).json()["predictions"]
     assert [each["error"]["code"] for each in bad] == ["not_an_image", "bad_request"]
     assert good["label"]
+    assert good["review"] == (not good["familiar"] or good["probability"] < 0.8)
 
 
 @pytest.mark.parametrize(

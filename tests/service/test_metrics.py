@@ -81,6 +81,7 @@ def test_counts_over_all_workers_match_the_replies(two_workers, drawn):
     labels = [each["label"] for each in replies]
     assert all(grew("predictions_total", label=each) == labels.count(each) for each in labels)
     assert grew("unfamiliar_images_total") == sum(not each["familiar"] for each in replies) > 0
+    assert grew("reviews_total") == sum(each["review"] for each in replies)
     total = sum(each["probability"] for each in replies)
     assert grew("prediction_probability_sum") == pytest.approx(total, abs=0.01)
     assert after("queue_depth") == 0

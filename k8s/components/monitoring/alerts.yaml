@@ -109,3 +109,25 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "{{ $value | humanizePercentage }} of the images for {{ $labels.model }} are unlike its training photos."
+        - record: model:protolens_reviews:ratio1h
+          expr: |
+            sum by (namespace, model) (increase(protolens_reviews_total[1h]))
+              / model:protolens_predictions:increase1h
+        - alert: ProtolensManyReviews
+          expr: |
+            (
+              model:protolens_reviews:ratio1h > 0.5
+              or model:protolens_reviews:ratio1h > 0.15
+                + sum by (namespace, model) (increase(protolens_reviews_total[1d]))
+                  / sum without (label) (label:protolens_predictions:increase1d)
+            ) and model:protolens_predictions:increase1h >= 100
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $value | humanizePercentage }} of the answers of {{ $labels.model }} need review."
+        - alert: ProtolensNotKeeping
+          expr: sum by (namespace) (increase(protolens_kept_photos_total{outcome="dropped"}[10m])) > 0
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: Photos that need review are not being kept.
