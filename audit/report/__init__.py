@@ -8,8 +8,9 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from protolens.audit.report.gallery import BUDGET, cut_all
+from protolens.audit.report.gallery import BUDGET, Cut, cut_all
 from protolens.audit.report.held_out import examine
+from protolens.audit.report.mislabelled import likely_mislabelled
 from protolens.audit.report.nearest import nearest_patches
 from protolens.audit.report.views import large_photo, make_cards, make_case
 from protolens.data.photos import Photos
@@ -22,12 +23,16 @@ from protolens.training.runs import Run
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _MOST_MARKS = 12
+_SUSPECTS_LISTED, _SUSPECTS_SHOWN = 2000, 24
 
 
 @exact_kernels()
 def build_report(run: Run, photos: Photos, title: str) -> str:
     record, store = run.record, run.store(photos)
-    store.fill(record.photos("train") + record.photos("val"))
+    entries = record.photos("train") + record.photos("val")
+    store.fill(entries)
+    suspects = likely_mislabelled(entries, store)[:_SUSPECTS_LISTED]
+    shown = [(each, Cut(each.entry.hash)) for each in suspects[:_SUSPECTS_SHOWN]]
     held_out = examine(run, store)
     cards = make_cards(record, nearest_patches(run, store))
     cases = [make_case(mistake, cards) for mistake in held_out.mistakes]
@@ -40,6 +45,7 @@ def build_report(run: Run, photos: Photos, title: str) -> str:
     large = [large_photo(mark.entry) for mark in marks] + [
         cut for case in cases for cut in case.cuts()
     ]
+    large += [cut for _, cut in shown]
     pictures = cut_all(cuts, photos, record.manifest)
     pictures |= cut_all(large, photos, record.manifest, BUDGET // 10)
 
@@ -68,6 +74,8 @@ def build_report(run: Run, photos: Photos, title: str) -> str:
         cards=cards,
         cases=cases,
         marks=marks,
+        suspects=suspects,
+        suspects_shown=shown,
         is_tree=is_tree,
         seen=SEEN_ALONE if record.regions else SEEN_WHOLE,
         below=record.decision.labels_below() if isinstance(record.decision, Tree) else {},

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protolens.runtime.calibration import HeldOut, calibrate
+from protolens.runtime.calibration import HeldOut, answers_of, calibrate
 from protolens.runtime.explain import Explainer
 from protolens.runtime.explain.kinds import reader_for
 from protolens.runtime.scoring import score
-from protolens.schemas.evaluation import Figures
+from protolens.runtime.trades import review_figures
+from protolens.schemas.evaluation import Figures, ReviewFigures
 from protolens.schemas.reply import ModelRef, Options, Reply
 from protolens.schemas.run import Entry
 from protolens.training.features.store import FeatureStore
@@ -37,6 +38,7 @@ class Examination:
     reliability: list[Bin]
     mistakes: list[Mistake]  # the surest first
     wrong: int
+    review: ReviewFigures  # of the folds, if the run was cross-validated
 
 
 def examine(run: Run, store: FeatureStore) -> Examination:
@@ -45,9 +47,10 @@ def examine(run: Run, store: FeatureStore) -> Examination:
     outputs = {name: values.cpu().numpy() for name, values in read.items()}
     truth = np.array([record.labels.index(entry.label) for entry in entries])
     if record.held_out and record.held_out.folds > 1:
-        calibration = record.held_out.calibration
+        calibration, answers = record.held_out.calibration, record.held_out.answers
     else:
-        calibration = calibrate(HeldOut(record, outputs, truth))
+        calibration, answers = calibrate(HeldOut(record, outputs, truth)), []
+    answers = answers or answers_of(record, calibration, outputs, entries)
     chances = reader_for(record).probabilities(outputs)(calibration.scale, calibration.offset)
     ref = ModelRef(name="run", kind=record.kind, version="")
     explainer = Explainer(record, calibration, ref, pictures=False)
@@ -64,7 +67,8 @@ def examine(run: Run, store: FeatureStore) -> Examination:
     labels = [record.labels[each] for each in outputs["label"]]
     figures = score([entry.label for entry in entries], labels, chances.tolist())
     mistakes = [mistake(index) for index in wrong[:MISTAKES]]
-    return Examination(figures, reliability(chances, right), mistakes, len(wrong))
+    review = review_figures(answers, explainer.review_rule)
+    return Examination(figures, reliability(chances, right), mistakes, len(wrong), review)
 
 
 def reliability(probabilities: np.ndarray, right: np.ndarray) -> list[Bin]:

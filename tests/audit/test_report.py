@@ -103,6 +103,10 @@ def test_mistakes_are_explained_and_names_stay_text(page, run_of, kind, tmp_path
     expect(page.locator(f"#prototype-{run.record.prototypes[0].id} bdi")).to_have_text(MARKUP)
     expect(page.locator(".case .wrong")).to_have_text([each.reply.label for each in mistakes])
     expect(page.locator("#confusions")).to_contain_text(mistakes[0].reply.label)
+    expect(page.locator(".suspects .likelier").first).to_contain_text(MARKUP)
+    expect(page.locator("#review h3").nth(1)).to_contain_text(MARKUP)
+    reviewed = examine(run, store).review.reviewed
+    expect(page.locator("#error-trade .in-use")).to_contain_text(f"{reviewed:.1%}")
     first = page.locator(".case").first
     shown = mistakes[0].reply.explanation.matches[: first.locator(".reason").count()]
     assert len({each.seen for each in shown[:3]}) <= first.locator(".box").count() <= 3
