@@ -9,7 +9,7 @@ from importlib import import_module
 
 COMMANDS = (
     *("up", "inspect", "train", "export", "serve", "store", "predict", "evaluate", "verify"),
-    *("report", "revise", "narrate", "audit", "recipe", "draw"),
+    *("compare", "report", "revise", "narrate", "audit", "recipe", "draw"),
 )
 # The extra that brings each library which a plain install lacks.
 _EXTRAS = {

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_bundle(parser)
-    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE_OR_FOLDER")
+    help_ = "an image, a folder of them, or a table of their paths"
+    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help=help_)
     arguments.add_engine(parser)
     parser.add_argument(
         "--alternatives",
@@ -31,23 +32,25 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--contrast", metavar="LABEL", help="say why this label was not chosen")
     parser.add_argument("--sentence", action="store_true", help="add a generated sentence")
     parser.add_argument("--wording", action="store_true", help="add the reasons as rows of text")
-    parser.add_argument("--json", action="store_true", help="JSON Lines on a terminal too")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="JSON Lines on a terminal too")
+    form.add_argument("--csv", action="store_true", help="a table with a row for each photo")
     parser.add_argument("--render", type=Path, metavar="DIR", help="draw each explanation as a PNG")
     parser.add_argument("--overwrite", action="store_true", help="replace existing PNGs in DIR")
 
 
 def run(args: Namespace) -> int:
     from protolens.cli.rendering import picture_paths
-    from protolens.data.listing import find_images
+    from protolens.cli.rows import Rows
     from protolens.models import load
     from protolens.runtime.parallel import in_order
     from protolens.runtime.storage import whole_file
     from protolens.schemas.errors import ErrorReply, UserError
     from protolens.schemas.reply import Options, Reply
 
-    files = [
-        file for path in args.images for file in (find_images(path) if path.is_dir() else [path])
-    ]
+    if args.csv and (args.heatmaps or args.contrast or args.wording):
+        raise UserError("A table has no place for --heatmaps, --contrast or --wording. Use --json.")
+    files = [file for path in args.images for file in _images_in(path)]
     if not files:
         raise UserError(f"There are no images in {', '.join(map(str, args.images))}.")
     pictures: list[Path | None] = [None] * len(files)
@@ -55,7 +58,11 @@ def run(args: Namespace) -> int:
         pictures = [*picture_paths(files, args.images, args.render, args.overwrite)]
     model = load(args.bundle, engine=args.engine, precision=args.precision)
     options = {name: getattr(args, name) for name in Options.model_fields}
+    sidecar = model.runtime.sidecar
+    options["alternatives"] = min(args.alternatives, len(sidecar.labels) - 1)
     model.runtime.explainer.check(Options(**options))
+    names = [*sidecar.labels, *(each.name or "" for each in sidecar.prototypes)]
+    rows = Rows(files, names, Options(**options)) if args.csv else None
 
     def answer(job: tuple[Path, Path | None]) -> Reply | ErrorReply:
         file, picture = job
@@ -76,7 +83,9 @@ def run(args: Namespace) -> int:
         if isinstance(reply, ErrorReply):
             failed = True
             note(f"{file}: {reply.error.message}")
-        if args.json or not on_screen:
+        if rows:
+            rows.write(file, reply)
+        elif args.json or not on_screen:
             print(json.dumps({"file": str(file), **drawn, **reply.model_dump()}))
         elif isinstance(reply, Reply):
             _show(file, reply, in_full=len(files) == 1)
@@ -85,11 +94,23 @@ def run(args: Namespace) -> int:
     return int(failed)
 
 
+def _images_in(path: Path) -> list[Path]:
+    from protolens.data.listing import find_images
+    from protolens.data.path_tables import is_table, read_paths
+    from protolens.runtime.images import has_image_header
+
+    if path.is_dir():
+        return find_images(path)
+    is_listing = is_table(path) and path.is_file() and not has_image_header(path)
+    return read_paths(path) if is_listing else [path]
+
+
 def _show(file: Path, reply: Reply, in_full: bool) -> None:
     from protolens.runtime.explain.kinds import word
 
     unfamiliar = "" if reply.familiar else ", unfamiliar image"
-    print(printable(f"{file}: {reply.label} ({percent(reply.probability)}{unfamiliar})"))
+    review = ", needs review" if reply.review else ""
+    print(printable(f"{file}: {reply.label} ({percent(reply.probability)}{unfamiliar}{review})"))
     if reply.sentence:
         print(printable(f"Generated, and may be wrong: {reply.sentence}"))
     if not in_full:

@@ -1,6 +1,7 @@
 """Measure a bundle's lower precisions on this host, and record them in its sidecar."""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 
 from protolens.cli import arguments
 from protolens.cli.output import note, print_measurements
@@ -18,4 +19,9 @@ def run(args: Namespace) -> None:
 
     bundle, listing = Bundle.open(args.bundle), list_photos(args.data)
     note(*listing.notes)
-    print_measurements(verify(bundle, listing).sidecar.accuracy)
+    sidecar = verify(bundle, listing).sidecar
+    if promise := sidecar.calibration.promise:
+        sidecar = sidecar.keeping_its_promise()
+        replace(bundle, sidecar=sidecar).write_sidecar()
+        note(f"Its promise was fitted in {', '.join(promise.rules)}, so nothing else is usable.")
+    print_measurements(sidecar.accuracy)

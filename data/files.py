@@ -19,7 +19,7 @@ _UNSUPPORTED = (
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2", ".raw", ".npy", ".fits"),
     *(".mp4", ".mov", ".avi", ".mkv", *ARCHIVE_SUFFIXES),
 )
-_TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".jsonl")
+TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".jsonl")
 # What archivers, network drives and file managers add.
 _LITTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "Thumbs.db", "desktop.ini", "lost+found")
 UNSUPPORTED = "an archive, or a kind of picture that is not supported"
@@ -77,7 +77,7 @@ def _sort(entry: os.DirEntry[str], folder: str, files: Files) -> bool:
         files.unreachable.append(LeftOut(path, "a broken link to", os.readlink(entry.path)))
     elif name.endswith(_UNSUPPORTED):
         files.left_out.append(LeftOut(path, UNSUPPORTED))
-    elif entry.is_file() and name.endswith(_TABLE_SUFFIXES):
+    elif entry.is_file() and name.endswith(TABLE_SUFFIXES):
         files.tables.append(path)
     elif entry.is_file() and has_image_header(Path(entry.path)):
         files.images.append(path)

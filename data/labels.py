@@ -11,12 +11,13 @@ from protolens.data.table import PATH_HEADERS, NoHeaderError, Row, read_table
 from protolens.schemas.errors import UserError
 from protolens.schemas.sidecar import Split
 
+PATH_COLUMN = (
+    *PATH_HEADERS,
+    *("filepaths", "filenames", "paths", "images", "imagename", "imagefile", "imagefilename"),
+    *("imgpath", "imgname", "fname", "imageid", "imgid", "photoid", "idcode", "name", "id"),
+)
 _COLUMNS = {
-    "path": (
-        *PATH_HEADERS,
-        *("filepaths", "filenames", "paths", "images", "imagename", "imagefile", "imagefilename"),
-        *("imgpath", "imgname", "fname", "imageid", "imgid", "photoid", "idcode", "name", "id"),
-    ),
+    "path": PATH_COLUMN,
     "label": (
         *("label", "class", "classname", "category", "species", "labels", "labelname", "classes"),
         *("categoryname", "target", "diagnosis", "dx", "breed", "choice", "tag", "tags"),
@@ -70,6 +71,15 @@ def read_labels(table: Path) -> list[Labelled]:
         )
         for row in rows
     ]
+
+
+def holds_guesses(table: Path) -> bool:
+    """Whether it has the columns of `predict --csv` and `evaluate --rows`."""
+    try:
+        read_table(table, {name: [name] for name in ("probability", "review", "familiar")})
+    except UserError:
+        return False
+    return True
 
 
 def check_labels(table: Path, rows: list[Labelled]) -> None:

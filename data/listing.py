@@ -22,7 +22,7 @@ from protolens.data.files import (
 )
 from protolens.data.folders import list_folders
 from protolens.data.found import LeftOut, Listed, Listing, some_of, summarise
-from protolens.data.labels import Labelled, check_labels, read_labels
+from protolens.data.labels import Labelled, check_labels, holds_guesses, read_labels
 from protolens.data.locating import as_written, list_tables
 from protolens.data.masks import find_masks
 from protolens.data.names import are_numbered, composed
@@ -122,6 +122,8 @@ def _read_tables(
     for name in names:
         if _GUESSES.search(posixpath.basename(name)):
             unused.append(LeftOut(name, "a table of guesses, by its name"))
+        elif holds_guesses(root / name):
+            unused.append(LeftOut(name, "a table of a model's guesses, by its columns"))
         elif isinstance(rows := _attempt(partial(read_labels, root / name)), list):
             tables[name] = rows
         elif isinstance(rows, NoHeaderError):

@@ -22,7 +22,7 @@ def as_written(table: str, row: Labelled) -> str:
 
 def list_tables(root: Path, tables: dict[str, list[Labelled]], images: list[str]) -> Listing:
     """A photo's split is that of its row, else of its table's name, else of its folder."""
-    finder, left_out = _Finder(root, tables, images), []
+    finder, left_out = Finder(root, tables, images), []
     has_train_folder = any(_folder_split(path) == "train" for path in images)
     found: dict[str, list[Listed]] = defaultdict(list)
     for table, rows in tables.items():
@@ -68,7 +68,7 @@ def _endings(path: str) -> list[str]:
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
-class _Finder:
+class Finder:
     """A path may lack its first folders or its suffix, or come from another machine."""
 
     def __init__(self, root: Path, tables: dict[str, list[Labelled]], images: list[str]) -> None:

@@ -13,6 +13,7 @@ from protolens import runs
 from protolens.runs import Bundle, Run, open_run, train
 
 if TYPE_CHECKING:
+    from protolens.comparison import compare
     from protolens.evaluation import evaluate
     from protolens.inspection import inspect
     from protolens.models import Model, load
@@ -38,6 +39,7 @@ __all__ = [
     "Run",
     "TooLargeError",
     "UserError",
+    "compare",
     "evaluate",
     "export",
     "inspect",
@@ -48,6 +50,7 @@ __all__ = [
 
 # These need NumPy or pydantic, so each one's module is imported on first use.
 _LAZY = {
+    "compare": "comparison",
     "evaluate": "evaluation",
     "inspect": "inspection",
     "Model": "models",

@@ -1,6 +1,7 @@
 """A bundle's accuracy on labelled photos that had no part in making it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from protolens.data.copies import find_copies
@@ -13,12 +14,15 @@ from protolens.models import Model, load
 from protolens.notes import note
 from protolens.runs import Place
 from protolens.runtime import model as runtime_model
-from protolens.runtime.evaluation import check_classes, score_photos
+from protolens.runtime.evaluation import Exam, check_classes, score_photos
 from protolens.runtime.intervals import describe_accuracy
 from protolens.runtime.seen import earlier_uses
+from protolens.runtime.storage import check_writable
 from protolens.schemas.errors import UserError
 from protolens.schemas.evaluation import Evaluation
 from protolens.schemas.seen import Use
+
+type AnyModel = Model | runtime_model.Model | Place
 
 _NOT_SCORED: dict[Use | None, str] = {
     "training": "trained on, or a copy",
@@ -26,23 +30,39 @@ _NOT_SCORED: dict[Use | None, str] = {
 }
 
 
-def evaluate(model: Model | runtime_model.Model | Place, data: Place) -> Evaluation:
+def evaluate(
+    model: AnyModel, data: Place, *, rows: Place | None = None, overwrite: bool = False
+) -> Evaluation:
     """Score the test split of `data`, else its validation split, else all of it.
 
     `model` is a loaded model or the path of a bundle. Each distinct photo counts once.
+    `rows` names a CSV file to write, with a row for each photo that is scored.
     """
-    if not isinstance(model, Model | runtime_model.Model):
-        model = load(model)
-    runtime = model.runtime if isinstance(model, Model) else model
-    listing = list_photos(Path(data))
+    if table := None if rows is None else Path(rows):
+        _check_free(table, overwrite)
+    runtime = runtime_of(model)
+    return score_photos(runtime, exam_for([runtime], Path(data)), table)
+
+
+def runtime_of(model: AnyModel) -> runtime_model.Model:
+    if isinstance(model, runtime_model.Model):
+        return model
+    return (model if isinstance(model, Model) else load(model)).runtime
+
+
+def exam_for(models: Sequence[runtime_model.Model], data: Path) -> Exam:
+    """Without the photos that any of the models was made with."""
+    listing = list_photos(data)
     splits = {photo.split for photo in listing.photos}
     split = next(each for each in ("test", "val", "train") if each in splits)
     listed = [each for each in listing.photos if each.split == split]
     note(*listing.notes)
-    check_classes(runtime, {each.label for each in listed}, note)
+    for model in models:
+        check_classes(model, {each.label for each in listed}, note)
 
     photos, unreadable = scan(listing.root, listed)
-    uses = earlier_uses(runtime.bundle, photos)
+    by_model = zip(*(earlier_uses(model.bundle, photos) for model in models), strict=True)
+    uses = [next((use for use in _NOT_SCORED if use in own), None) for own in by_model]
     if split == "val" and "calibration" in uses:
         # Asked for by name, and reported under that name.
         note("The model was calibrated on these validation photos. A test split is a fairer check.")
@@ -53,13 +73,19 @@ def evaluate(model: Model | runtime_model.Model | Place, data: Place) -> Evaluat
     left_out = Counter(_NOT_SCORED[use] for use in uses if use)
     left_out += Counter(unreadable=len(unreadable), duplicates=len(new) - len(copies.kept))
     if not copies.kept:
-        raise UserError(_nothing_left(runtime, left_out))
+        raise UserError(_nothing_left(models[-1], left_out))
     note(*(f"Not scored, as {reason}: {count:,}." for reason, count in left_out.items()))
     entries = grouped_entries(copies, stated_groups(listed, None))
     scored = sorted((each for each in entries if not each.copy_of), key=lambda each: each.path)
-    return score_photos(
-        runtime, listing.root, scored, "all" if split == "train" else split, left_out
-    )
+    return Exam(listing.root, scored, "all" if split == "train" else split, dict(left_out))
+
+
+def _check_free(table: Path, overwrite: bool) -> None:
+    if table.is_dir():
+        raise UserError(f"{table} is a folder. Give --rows a file name, such as rows.csv.")
+    if table.exists() and not overwrite:
+        raise UserError(f"{table} exists. Choose another --rows, or add --overwrite.")
+    check_writable(table)
 
 
 def _nothing_left(model: runtime_model.Model, left_out: Counter[str]) -> str:

@@ -1,5 +1,6 @@
 """The one wording of when a bundle asks for review, and of what it promises."""
 
+from protolens.schemas.evaluation import ReviewFigures
 from protolens.schemas.sidecar import Calibration
 
 
@@ -23,3 +24,13 @@ def describe_rule(calibration: Calibration) -> list[str]:
         f"That holds for photos like the {promise.count:,} {photos} ones. Of those, it sends to "
         f"review {', and '.join(shares)}. No other precision is served.",
     ]
+
+
+def describe_review(figures: ReviewFigures) -> str:
+    if figures.error is None or figures.interval is None:
+        return "Every answer needs review."
+    low, high = figures.interval
+    return (
+        f"{figures.reviewed:.1%} of the answers need review. Of the others, {figures.error:.1%} "
+        f"are wrong (95% interval {low:.1%} to {high:.1%})."
+    )

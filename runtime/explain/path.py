@@ -1,6 +1,8 @@
 """ProtoTree at run time: the answers to its questions lead along one path to the label."""
 
+import heapq
 import itertools
+from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -66,10 +68,15 @@ class PathReader(Reader):
             others[other] = others.get(other, 0.0) + share * (1 - probability)
         others.pop(label, None)
         closest = sorted(others, key=others.__getitem__, reverse=True)[: options.alternatives]
+        # The other labels take two changed answers or more, and have no share of their own.
+        remaining = itertools.chain(self._nearest_first(outputs), self._labels)
+        while len(closest) < min(options.alternatives, len(self._labels) - 1):
+            if (other := next(remaining)) != label and other not in closest:
+                closest.append(other)
         return Reading(
             probability=probability,
             alternatives=[
-                Alternative(label=other, probability=min(others[other], probability))
+                Alternative(label=other, probability=min(others.get(other, 0.0), probability))
                 for other in closest
             ],
             summary=self._summary(label, steps),
@@ -123,9 +130,23 @@ class PathReader(Reader):
     def _follow(self, start: int, outputs: Outputs) -> str:
         while start not in self._leaf_labels:
             node: Node = self._nodes[start]
-            present = float(outputs["similarities"][self._asked[start]].max()) > node.threshold
-            start = node.present if present else node.absent
+            start = node.present if self._excess(node, outputs) > 0 else node.absent
         return self._leaf_labels[start]
+
+    def _nearest_first(self, outputs: Outputs) -> Iterator[str]:
+        """Each leaf's label, by how far the similarities would have to move in all to reach it."""
+        waiting = [(0.0, 0)]
+        while waiting:
+            distance, place = heapq.heappop(waiting)
+            if place in self._leaf_labels:
+                yield self._leaf_labels[place]
+            else:
+                excess = self._excess(node := self._nodes[place], outputs)
+                heapq.heappush(waiting, (distance + max(-excess, 0), node.present))
+                heapq.heappush(waiting, (distance + max(excess, 0), node.absent))
+
+    def _excess(self, node: Node, outputs: Outputs) -> float:
+        return float(outputs["similarities"][self._asked[node.id]].max()) - node.threshold
 
     def _parting(self, label: str, steps: list[Step]) -> PathContrast:
         forks = (step for step in reversed(steps) if label in self._below[self._other_branch(step)])

@@ -74,6 +74,8 @@ def test_help_loads_no_heavy_library():
         ("export {bundle} --out {new}", "is a bundle"),
         ("export {run} --out {new} --name a/b", "cannot name"),
         ("export {run} --out {new} --data {bundle}", "give --data"),
+        ("export {run} --out {new} --max-error 5", "between 0 and 1"),
+        ("export {run} --out {new} --max-miss Ardel=0.01", "more held-out photos"),
         ("serve {run}", "is a run"),
         ("evaluate {run} {data}", "is a run"),
     ],

@@ -11,7 +11,7 @@ from protolens.schemas.reply import Options
 def test_alternatives_are_limited_and_ranked(model, photo):
     reply = model.predict(photo.read_bytes(), Options(alternatives=100))
     others = [each.probability for each in reply.alternatives]
-    assert others
+    assert len({each.label for each in reply.alternatives}) == len(model.info.labels) - 1
     assert others == sorted(others, reverse=True)
     assert reply.probability + sum(others) <= 1 + 1e-9
     assert reply.label not in [each.label for each in reply.alternatives]
