@@ -44,7 +44,7 @@ def run(args: Namespace) -> None:
             ("commonest confusions", "taken for", "times"),
             [tuple(dict(each).values()) for each in result.confusions],
         )
-    _show_trades(result.review)
+    _show_trades(result.review, len(result.promise.max_miss) if result.promise else 0)
     print("", *map(printable, describe_rule(model.runtime.sidecar.calibration)), sep="\n")
     print(describe_review(result.review))
     print(
@@ -55,7 +55,8 @@ def run(args: Namespace) -> None:
     )
 
 
-def _show_trades(figures: ReviewFigures) -> None:
+def _show_trades(figures: ReviewFigures, promised: int) -> None:
+    """Misses for the promised labels, which come first, or else for the commonest wrong one."""
     print()
     print_table(
         ("review under", "reviewed", "errors in the rest"),
@@ -64,7 +65,7 @@ def _show_trades(figures: ReviewFigures) -> None:
             for each in (*figures.trade, figures)
         ],
     )
-    for misses in figures.misses:
+    for misses in figures.misses[: promised or 1]:
         print()
         print_table(
             (f"review {misses.label} under", "others that pass as it", "false alarms"),

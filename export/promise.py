@@ -107,7 +107,7 @@ def _more_photos(count: int, suffices: Callable[[float], bool]) -> str:
     """It supposes that further photos would be answered as these were."""
     if (multiple := next(filter(suffices, _MULTIPLES), None)) is None:
         return (
-            "Even the model's surest answers are wrong too often, so more photos to measure on "
+            "Even its surest answers to them are wrong too often, so more photos like them "
             "would not help. Raise the limit, correct the labels, or train on more photos."
         )
     more = math.ceil(count * (multiple - 1))

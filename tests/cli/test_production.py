@@ -99,3 +99,16 @@ def test_compare_stops_a_worse_bundle_and_only_that(bundle_of, drawn, tmp_path, 
     model = protolens.load(good, engine="onnxruntime")
     assert protolens.compare(model, model, data).passed
     assert not protolens.compare(model, model, data, must_improve=True).passed
+
+
+def test_replies_follow_the_limits_that_export_fitted(run_of, drawn, tmp_path, capsys):
+    flags = ["--max-error", "0.9", "--max-miss", "Ardel=0.5", "--max-miss", "Bosk=0.5"]
+    assert main(["export", str(run_of("tesnet")), "--out", str(tmp_path / "b"), *flags]) == 0
+    assert "at most 50% of other classes' photos pass as Bosk" in capsys.readouterr().out
+    model = protolens.load(tmp_path / "b")
+    rule = model.runtime.sidecar.calibration.promise.rules[model.info.precision]
+    replies = [model.predict(each) for each in drawn.glob("images/test/*/*")]
+    assert (set(rule.by_label), rule.below < 0.8) == ({"Ardel", "Bosk"}, True)
+    assert any(not each.review and each.probability < 0.8 for each in replies)
+    for each in replies:
+        assert each.review == (not each.familiar or each.probability < rule.limit(each.label))
