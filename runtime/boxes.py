@@ -3,11 +3,31 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+from PIL import Image
+
 from protolens.schemas.reasoning import Box, Grid
 
 # Resizing to the canvas reads about this far beyond a pixel. So a region leaves out the rim of its
 # window, and `seen` takes it in again.
 RIM = 2
+
+
+_ENLARGED = 224
+
+
+def percentile_box(values: np.ndarray, width: int, height: int) -> Box:
+    """TesNet's: around the map `values` [U], enlarged bicubically, from its 95th percentile up."""
+    square = values.reshape(math.isqrt(values.size), -1).astype(np.float32)
+    large = np.asarray(Image.fromarray(square).resize((_ENLARGED,) * 2, Image.Resampling.BICUBIC))
+    high = large >= np.percentile(large, 95)
+    rows, columns = np.flatnonzero(high.any(1)).tolist(), np.flatnonzero(high.any(0)).tolist()
+    return (
+        columns[0] * width // _ENLARGED,
+        rows[0] * height // _ENLARGED,
+        -(-(columns[-1] + 1) * width // _ENLARGED),
+        -(-(rows[-1] + 1) * height // _ENLARGED),
+    )
 
 
 def cell_box(cell: int, grid: Grid, width: int, height: int) -> Box:

@@ -38,13 +38,16 @@ class RegionSettings(Record):
 
     count: Annotated[int, Field(ge=1, le=4)] = 2
     # In pixels: what the backbone sees of a region, and of the photo when regions are chosen.
+    # With `thrifty`, trials look for smaller ones, and for fewer blocks, that do about as well.
+    thrifty: bool = True
     size: Annotated[int, Field(ge=32, le=512)] = 168
     glance_size: Annotated[int, Field(ge=32, le=512)] = 112
     # The largest side of a region, as a share of the photo's. Left out, validation chooses.
     box: Annotated[float, Field(ge=0.1, le=1)] | None = None
     # The accuracy that may be lost to the whole-photo probe before more photos get the wide look.
     tolerance: Share
-    # The share of training photos that come with the wide look.
+    # The shares of training photos that come with only their first region, and with the wide look.
+    first_only_share: Share = 0.3
     wide_share: Share = 0.3
 
     @property
@@ -60,8 +63,22 @@ class TesNetSettings(Record):
     separation: NonNegativeFloat
     orthonormality: NonNegativeFloat
     subspace: NonNegativeFloat
+    # Its cost grows with the square of the classes, so a step may estimate it from 32 of them.
+    sampled_subspace: bool = True
     sparsity: NonNegativeFloat
     last_layer: Stage
+
+
+class Growth(Record):
+    """After anchoring, a leaf that other classes stray into asks about those classes too."""
+
+    levels: PositiveInt
+    # In place of `feature_noise`: only hard photos go astray.
+    noise: NonNegativeFloat
+    # In errors: what one more step costs each photo that takes it, and a question each class.
+    step_cost: NonNegativeFloat
+    question_cost: NonNegativeFloat
+    tuning: Stage
 
 
 class TreeSettings(Record):
@@ -74,11 +91,14 @@ class TreeSettings(Record):
     patches_per_question: Annotated[int, Field(ge=1, le=8)] = 1
     steepness: tuple[PositiveFloat, PositiveFloat] = (1, 1)
     pull: NonNegativeFloat = 0
+    growth: Growth | None = None
 
 
 class Recipe(Record):
     kind: Kind
     seed: NonNegativeInt = 0
+    # Heads that share the frozen backbone's pass, and decide together.
+    members: Annotated[int, Field(ge=1, le=16)] = 1
     backbone: str
     pretrained: bool = True
     # Of the whole photo. With `regions`, only the probe and the chooser's teacher see that.
@@ -87,6 +107,8 @@ class Recipe(Record):
     smoothing: bool = False
     regions: RegionSettings | None = None
     window: Literal[1, 3, 5] = 1
+    # Without regions: a box holds the best cell, or else the map from its 95th percentile up.
+    percentile_boxes: bool = False
     # Stored runs can have "residual" or "vocabulary", which are no longer trained.
     addon: Literal["linear", "sigmoid", "two-layer-sigmoid", "residual", "vocabulary"]
     # Of a latent vector. Left out, it is two thirds of the backbone's width, from 256 to 512.
@@ -100,6 +122,11 @@ class Recipe(Record):
     feature_mixing: Share = 0
     teacher_weight: Share = 0
     teacher_sharpness: PositiveFloat = 25
+    # Adam's weight decay goes through the gradient, and AdamW's does not.
+    optimiser: Literal["adamw", "adam"] = "adamw"
+    # At 0 every photo is seen equally often, and at 1 every class. Halfway, a rare class is helped
+    # without drowning the common ones.
+    balancing: Share = 0.5
     batch_size: PositiveInt
     views_per_epoch: PositiveInt = 1
     # A small data set is repeated until an epoch has this many images.
@@ -137,6 +164,8 @@ class Recipe(Record):
             == (self.kind == "tesnet")
             == (self.tree is None),
             "a backbone that trains needs photo augmentation": not (self.frozen and any(tuned)),
+            "members share a frozen backbone. With this recipe, train runs with different seeds "
+            "and export them together": self.frozen or self.members == 1,
             "anchoring cannot train the backbone": not (
                 self.anchoring.backbone_rate or self.anchoring.last_block_rate
             ),

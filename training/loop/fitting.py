@@ -56,7 +56,11 @@ class Fitter:
             return
         device = network.class_centres.device
         steps = epoch_size(self.recipe, batches.classes) // self.recipe.batch_size
-        optimiser = torch.optim.AdamW(groups, eps=1e-7, fused=True)
+        optimiser = (
+            torch.optim.AdamW(groups, eps=1e-7, fused=True)
+            if self.recipe.optimiser == "adamw"
+            else torch.optim.Adam(groups, fused=True)
+        )
         schedule = _schedule(optimiser, stage, steps)
         scaler = torch.GradScaler(device.type, enabled=fast_dtype(device) == torch.float16)
         tunes_backbone = bool(stage.backbone_rate or stage.last_block_rate)

@@ -1,5 +1,6 @@
 """Batches for training: from cached features, or from augmented photos."""
 
+import copy
 from abc import ABC, abstractmethod
 
 import torch
@@ -17,12 +18,17 @@ class Batches(ABC):
     def epoch(self) -> list[Tensor]:
         """One epoch's batches of photo indices, drawn from torch's global generator."""
         size = epoch_size(self.recipe, self.classes)
-        # Square-root sampling: a rare class is seen more often, without drowning the common ones.
-        weights = self.classes.bincount().double().rsqrt()[self.classes]
+        weights = self.classes.bincount().double()[self.classes] ** -self.recipe.balancing
         ticks = (torch.arange(size) + torch.rand(1, dtype=torch.float64)) / size
         drawn = torch.searchsorted(weights.cumsum(0) / weights.sum(), ticks)
         drawn = drawn.clamp(max=len(self.classes) - 1)[torch.randperm(size)]
         return list(drawn.split(self.recipe.batch_size))
+
+    def with_noise(self, noise: float) -> Batches:
+        """The same photos, with this `feature_noise`."""
+        batches = copy.copy(self)
+        batches.recipe = self.recipe.model_copy(update={"feature_noise": noise})
+        return batches
 
     @abstractmethod
     def batch(self, indices: Tensor) -> tuple[Tensor, Tensor]:

@@ -39,6 +39,8 @@ RECIPES = {
         dimensions=64,
         similarity="projection",
         augmentation="tesnet",
+        optimiser="adam",
+        percentile_boxes=True,
         batch_size=80,
         views_per_epoch=40,
         stages=[
@@ -49,6 +51,7 @@ RECIPES = {
             concepts_per_class=10,
             own_weight=1,
             other_weight=-0.5,
+            sampled_subspace=False,
             **_LOSSES,
             last_layer=Stage(epochs=20, decision_rate=1e-4, milestones=[]),
         ),
