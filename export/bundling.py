@@ -13,7 +13,7 @@ from protolens.export.graph import Graph, fits_one_file
 from protolens.export.narrator import write_narrator
 from protolens.export.parity import PARITY_IMAGES, check_against_torch, check_sources
 from protolens.export.pictures import other_drawings, probe_images, write_patches
-from protolens.export.precision import MOST_IMAGES, Sample, measure, run_all
+from protolens.export.precision import MOST_IMAGES, Sample, float32_engine, measure, run_all
 from protolens.export.review import check_limits, fold_answers, with_promise
 from protolens.runtime.bundle import GRAPH, INT8_GRAPH, PROBES, SIDECAR, Bundle, content_version
 from protolens.runtime.calibration import HeldOut, calibrate
@@ -67,10 +67,12 @@ def export_run(
         sample = _sample(run, photos, most_images)
         check_sources(run, photos)
         _write_graphs(run, photos, draft, int8)
-        engine, few = OnnxRuntimeEngine(draft / GRAPH), list(sample.pixels[:PARITY_IMAGES])
-        check_against_torch(run, engine, few)
+        # The graph as any runtime reads it, and as the float32 engine that would serve it here.
+        plain, few = OnnxRuntimeEngine(draft / GRAPH), list(sample.pixels[:PARITY_IMAGES])
+        engine = float32_engine(draft / GRAPH)
+        check_against_torch(run, [plain, engine], few)
         write_narrator(run, engine, few, draft)
-        write_probes(draft / PROBES, probe_images(size), engine)
+        write_probes(draft / PROBES, probe_images(size), plain)
         write_seen(draft, record.labels, record.manifest)
         if pictures:
             write_patches(record, photos, draft)
@@ -94,7 +96,9 @@ def export_run(
                 f"their region is cut out and sent alone, and {LEAST_KEPT:.0%} must. The reasons "
                 "could not be checked, so no bundle was written. Try another --backbone or --box."
             )
-        measured = _cross_validated(record) + measure(Bundle(draft, sidecar), sample, reference)
+        measured = _cross_validated(record) + measure(
+            Bundle(draft, sidecar), sample, engine, reference
+        )
         sidecar = sidecar.model_copy(update={"accuracy": measured})
         sidecar = with_promise(Bundle(draft, sidecar), record, photos, limits)
         bundle = Bundle(draft, sidecar.model_copy(update={"version": content_version(sidecar)}))
@@ -121,7 +125,7 @@ def _write_graphs(run: Run, photos: Photos, folder: Path, int8: bool) -> None:
     if int8 and ("openvino", "int8") in cpu_settings() and fits_one_file(graph.backbone):
         from protolens.export.quantise import CALIBRATION_INPUTS, quantised
 
-        count = CALIBRATION_INPUTS // (chooser.windows.count if chooser else 1)
+        count = CALIBRATION_INPUTS // (chooser.windows.count + 1 if chooser else 1)
         inputs = _pixels(run, photos, _by_hash(run.record.photos("train"))[-count:])
         inputs += [*other_drawings(run.network.sight.size)]
         if chooser:

@@ -16,7 +16,7 @@ from onnx import compose, helper
 from onnxscript import optimizer
 from torch import Tensor, nn
 
-from protolens.runtime.engines import REGION_CUT, WHOLE_PHOTO_CUT
+from protolens.runtime.engines import CHOSEN_CROPS, REGION_CUT, WHOLE_CROP, WHOLE_PHOTO_CUT
 from protolens.schemas.errors import UserError
 from protolens.training.models.network import Network
 
@@ -53,8 +53,9 @@ class Graph:
         (into, (encoded,)), count = REGION_CUT, chooser.windows.count + 1
 
         def choose(image: Tensor) -> Tensors:
-            corners, crops = chooser(image)
-            return {"regions": corners, into: crops.flatten(0, 1)}
+            corners, chosen, whole = chooser.crops(image)
+            crops = torch.cat([chosen, whole[:, None]], 1).flatten(0, 1)
+            return {"regions": corners, CHOSEN_CROPS: chosen, WHOLE_CROP: whole, into: crops}
 
         def encode_each(crops: Tensor) -> Tensors:
             return {encoded: backbone.each_alone(crops[:, None])[:, 0]}
@@ -77,7 +78,7 @@ class Graph:
             )
             for name, part in parts.items()
         ]
-        joints = (REGION_CUT[0], *REGION_CUT[1])
+        joints = (CHOSEN_CROPS, WHOLE_CROP, REGION_CUT[0], *REGION_CUT[1])
         outputs = [
             each for graph in graphs[::-1] for each in graph.output if each.name not in joints
         ]

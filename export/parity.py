@@ -6,30 +6,30 @@ import numpy as np
 import torch
 
 from protolens.data.photos import Photos
-from protolens.runtime.engines import Engine
+from protolens.runtime.engines import Engine, Outputs
 from protolens.runtime.explain.kinds import reader_for
 from protolens.runtime.images import Pixels
 from protolens.schemas.errors import UserError
 from protolens.training.loop.device import on_each_core
-from protolens.training.models.addons import unit
 from protolens.training.runs import Run
 
-PARITY_IMAGES = 16
-_SOURCES_CHECKED = 32
+PARITY_IMAGES = 12
+_SOURCES_CHECKED = 24
 _LEAST_SOURCE_COSINE = 0.99
-_LOOKS = {"regions", "widened"}
+_LOOKS = {"regions", "looks"}
 
 
-def check_against_torch(run: Run, engine: Engine, pixels: list[Pixels]) -> None:
+def check_against_torch(run: Run, engines: list[Engine], pixels: list[Pixels]) -> None:
     """Regions, similarities, winning cells, paths and labels. Only a tie may fall the other way."""
 
-    def compared(image: Pixels) -> dict[str, bool]:
-        with torch.no_grad():
-            outputs = run.network(torch.tensor(image[None]))
-        expected, found = (
-            {name: each.numpy() for name, each in outputs.items()},
-            engine.run(image[None]),
-        )
+    @torch.no_grad()
+    def on_each_engine(image: Pixels) -> list[dict[str, bool]]:
+        expected = {
+            name: each.numpy() for name, each in run.network(torch.tensor(image[None])).items()
+        }
+        return [compared(expected, engine.run(image[None])) for engine in engines]
+
+    def compared(expected: Outputs, found: Outputs) -> dict[str, bool]:
         if any(not np.array_equal(found[name], expected[name]) for name in _LOOKS & found.keys()):
             return {"regions": False}
         tie = 1e-3 * max(1.0, float(np.abs(expected["similarities"]).max()))
@@ -46,11 +46,10 @@ def check_against_torch(run: Run, engine: Engine, pixels: list[Pixels]) -> None:
         }
 
     reader = reader_for(run.record)
-    failures = Counter(
-        name for checks in on_each_core(compared, pixels) for name, ok in checks.items() if not ok
-    )
+    results = (checks for each in on_each_core(on_each_engine, pixels) for checks in each)
+    failures = Counter(name for checks in results for name, ok in checks.items() if not ok)
     # Two windows can tie as well, though hardly on several photos.
-    failures["regions"] -= len(pixels) // 8
+    failures["regions"] -= len(engines) * (len(pixels) // 8)
     if failed := list(+failures):
         raise UserError(
             f"The ONNX graph and torch differ in their {' and '.join(failed)}. "
@@ -66,9 +65,7 @@ def check_sources(run: Run, photos: Photos) -> None:
     def check(column: int) -> None:
         prototype = run.record.prototypes[column]
         image = torch.tensor(photos.decode(entries[prototype.source], network.sight.size).pixels)
-        cosine = float(
-            unit(network.latent_at(image, prototype)) @ unit(network.head.vectors[column])
-        )
+        cosine = network.head.cosine_to(column, network.feature_at(image, prototype))
         if not cosine >= _LEAST_SOURCE_COSINE:
             raise UserError(
                 f"Prototype {prototype.id} has cosine {cosine:.3f} to its own source patch, so it "

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -10,7 +11,7 @@ from PIL import Image
 from protolens.export.cut_outs import LEAST_KEPT, cut_outs_kept
 from protolens.runtime.bundle import INT8_GRAPH, Bundle
 from protolens.runtime.engines import Engine, Outputs
-from protolens.runtime.engines.choice import cpu_settings, open_engine
+from protolens.runtime.engines.choice import cpu_settings, engine_for, open_engine
 from protolens.runtime.explain.kinds import reader_for
 from protolens.runtime.host import cpu_name, usable_cpus
 from protolens.runtime.images import Pixels
@@ -42,8 +43,13 @@ def run_all(engine: Engine, pixels: Sequence[Pixels], model: Reasoning) -> Outpu
     return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
 
 
-def measure(bundle: Bundle, sample: Sample, reference: Outputs) -> list[Measurement]:
-    """`reference` is ONNX Runtime's float32 answer to the sample."""
+def float32_engine(graph: Path) -> Engine:
+    setting = next(each for each in cpu_settings() if each[1] == "float32")
+    return engine_for(graph, setting, usable_cpus())
+
+
+def measure(bundle: Bundle, sample: Sample, exact: Engine, reference: Outputs) -> list[Measurement]:
+    """`reference` is the answer of `exact`, a float32 engine, to the sample."""
 
     def measurement(engine: str, precision: str, outputs: Outputs, **check: object) -> Measurement:
         right = outputs["label"][: len(sample.truth)] == sample.truth
@@ -56,7 +62,7 @@ def measure(bundle: Bundle, sample: Sample, reference: Outputs) -> list[Measurem
             }
         return Measurement.model_validate(fields | scored | check)
 
-    sidecar, results = bundle.sidecar, [measurement("onnxruntime", "float32", reference)]
+    sidecar, results = bundle.sidecar, [measurement(exact.name, "float32", reference)]
     for name, precision in cpu_settings():
         if precision == "bfloat16" or (precision == "int8" and INT8_GRAPH in sidecar.files):
             engine = open_engine(bundle, (name, precision), usable_cpus())

@@ -16,7 +16,7 @@ from protolens.export.rounding import InputStatistics, RoundedLayer, round_layer
 from protolens.runtime.parallel import in_order
 
 # Whole photos or regions.
-CALIBRATION_INPUTS = 64
+CALIBRATION_INPUTS = 48
 
 
 def quantised(backbone: onnx.ModelProto, inputs: list[np.ndarray]) -> onnx.ModelProto:

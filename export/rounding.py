@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -42,7 +43,9 @@ def round_layer(weights: Tensor, inputs: InputStatistics) -> RoundedLayer:
     """SmoothQuant's balance between inputs and weights, chosen by layer, then GPTQ's rounding."""
     moment = inputs.moment.double()
     damped = moment + torch.diag(_DAMPING * moment.diagonal() + 1e-6 * moment.diagonal().mean())
-    spread = torch.linalg.cholesky(torch.linalg.inv(damped), upper=True).float()
+    # The inverse's upper Cholesky factor, without the inverse.
+    factor = torch.linalg.cholesky(damped.flip(0, 1)).flip(0, 1).float()
+    spread = torch.linalg.solve_triangular(factor, torch.eye(len(factor)), upper=True)
     steps, zero = min(
         (_input_steps(weights, inputs, balance / 10) for balance in range(5, 11)),
         key=lambda choice: _expected_error(weights, choice[0], spread),
@@ -80,10 +83,15 @@ def _round_in_turn(weights: Tensor, spread: Tensor) -> Tensor:
     for start in range(0, len(weights), _BLOCK):
         end = min(start + _BLOCK, len(weights))
         errors = torch.empty(end - start, weights.shape[1])
-        for row in range(start, end):
-            rounded = weights[row].round().clamp_(-127, 127)
-            errors[row - start] = weights[row] - rounded
-            weights[row] = rounded
-            weights[row + 1 : end].addr_(spread[row, row + 1 : end], errors[row - start], alpha=-1)
+        # NumPy's calls are several times cheaper than torch's, and there is one for every row.
+        rows, made, passed_on = (
+            weights[start:end].numpy(),
+            errors.numpy(),
+            spread[start:end, start:end].T.numpy(),
+        )
+        for at, row in enumerate(rows):
+            wanted = row - passed_on[at, :at] @ made[:at]
+            np.rint(wanted, out=row).clip(-127, 127, out=row)
+            made[at] = wanted - row
         weights[end:].addmm_(spread[start:end, end:].T, errors, alpha=-1)
     return weights.to(torch.int8)

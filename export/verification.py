@@ -6,9 +6,8 @@ from protolens.data.copies import find_copies
 from protolens.data.listing import Listing
 from protolens.data.scanning import Scanned, scan
 from protolens.export.cut_outs import CUT_OUT_IMAGES
-from protolens.export.precision import MOST_IMAGES, Sample, measure, run_all
+from protolens.export.precision import MOST_IMAGES, Sample, float32_engine, measure, run_all
 from protolens.runtime.bundle import Bundle
-from protolens.runtime.engines.choice import open_engine
 from protolens.runtime.images import Pixels, decode, open_upright, read_file
 from protolens.runtime.parallel import in_order
 from protolens.runtime.seen import earlier_uses
@@ -23,16 +22,14 @@ _ACCURACY_FIELDS = ("accuracy", "split", "count", "interval")
 def verify(bundle: Bundle, listing: Listing) -> Bundle:
     """Check again the precisions that this host can run. A recorded accuracy is never replaced."""
     sample = _sample(bundle, listing)
-    reference = run_all(
-        open_engine(bundle, ("onnxruntime", "float32"), 1), sample.pixels, bundle.sidecar
-    )
+    exact = float32_engine(bundle.graph("float32"))
+    reference = run_all(exact, sample.pixels, bundle.sidecar)
     folds = [each for each in bundle.sidecar.accuracy if each.split == "cross-validation"]
     latest = {each.precision: each for each in bundle.sidecar.accuracy if each not in folds}
-    for each in measure(bundle, sample, reference):
+    for each in measure(bundle, sample, exact, reference):
         latest[each.precision] = _merged(latest.get(each.precision), each)
-    bundle = replace(
-        bundle, sidecar=bundle.sidecar.model_copy(update={"accuracy": [*folds, *latest.values()]})
-    )
+    sidecar = bundle.sidecar.model_copy(update={"accuracy": [*folds, *latest.values()]})
+    bundle = replace(bundle, sidecar=sidecar.keeping_its_promise())
     bundle.write_sidecar()
     return bundle
 

@@ -71,7 +71,8 @@ class Model:
         self, photo: Photo, options: Options = DEFAULT_OPTIONS, alone: bool = False
     ) -> Outputs:
         """`alone` lets the call take the other cores too."""
-        wanted = {"maps": options.heatmaps, "features": options.sentence}
+        maps = options.heatmaps or self.sidecar.grid.percentile_boxes
+        wanted = {"maps": maps, "features": options.sentence}
         extras = [name for name, asked in wanted.items() if asked]
         return self._batcher.run(photo.pixels, extras, alone)
 

@@ -8,6 +8,7 @@ from protolens.schemas.base import Record
 
 Kind = Literal["tesnet", "prototree"]
 Similarity = Literal["cosine", "projection", "distance"]
+GlanceName = Literal["quickest", "quick", "close"]
 Box = tuple[int, int, int, int]
 
 
@@ -16,14 +17,21 @@ class Grid(Record):
 
     side: PositiveInt
     window: PositiveInt
+    percentile_boxes: bool = Field(
+        default=False,
+        description="Whether a box holds a map's top 5%, as in TesNet's paper, or its best cell.",
+    )
 
 
 class Regions(Record):
-    """The backbone sees `count` chosen regions, each alone, and the whole photo if in doubt."""
+    """While in doubt, the backbone sees up to `count` regions, each alone, and then the photo."""
 
     count: PositiveInt
     side: float = Field(gt=0, le=1, description="Of a chosen region, as a share of the photo's.")
     canvas: PositiveInt = Field(description="Side of the copy of the photo that they are cut from.")
+    size: PositiveInt = Field(description="Side of a region as the backbone sees it, in pixels.")
+    depth: PositiveInt | None = Field(description="A transformer's blocks that are run, or null.")
+    glance: GlanceName = Field(description="Which first glance chooses them.")
 
 
 class Prototype(Record):
@@ -105,6 +113,20 @@ class Tree(Record):
         return below
 
 
+class Forest(Record):
+    """Several trees. Each votes for its leaf's label, the more the clearer its answers were."""
+
+    belongs_to: ClassVar[Kind] = "prototree"
+    kind: Literal["forest"] = "forest"
+    trees: list[Tree] = Field(min_length=2)
+
+    def refers_only_to(self, labels: list[str], prototypes: set[int]) -> bool:
+        return all(tree.refers_only_to(labels, prototypes) for tree in self.trees)
+
+
+Decision = Annotated[Concepts | Tree | Forest, Field(discriminator="kind")]
+
+
 class Reasoning(Record):
     kind: Kind
     labels: list[str] = Field(min_length=2, description="In the order of class indices.")
@@ -112,7 +134,10 @@ class Reasoning(Record):
     regions: Regions | None = Field(default=None, description="Null if it sees photos whole.")
     grid: Grid
     prototypes: list[Prototype] = Field(description="In the order of the similarity columns.")
-    decision: Annotated[Concepts | Tree, Field(discriminator="kind")]
+    decision: Decision
+    normal: str | None = Field(
+        default=None, description='The label that means "nothing found". It has no prototypes.'
+    )
 
     @model_validator(mode="after")
     def _refers_to_what_exists(self) -> Self:

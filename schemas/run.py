@@ -44,6 +44,7 @@ class HeldOutFigures(Record):
     interval: tuple[float, float]
     probe_accuracy: float = Field(description="Of the whole-photo probe, on the same photos.")
     widened: float = Field(description="Share of the photos that needed the wide look.")
+    looks: float = Field(default=1, description="Mean number of the backbone's passes for a photo.")
     folds: int = Field(description="1 if the model itself was measured, on its validation photos.")
     calibration: Calibration
     answers: list[Answer] = Field(default=[], description="With that calibration's probabilities.")
@@ -61,6 +62,7 @@ class RunRecord(Reasoning):
     held_out: HeldOutFigures | None = None
     never_predicted: list[str]
     banned: list[Prototype] = Field(default=[], description="Patches that `revise` has removed.")
+    unused_id: int = Field(default=0, description="No earlier run had an id from this one on.")
     narrator: NarratorRecord | None = None
 
     def photos(self, split: Split) -> list[Entry]:

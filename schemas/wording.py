@@ -25,6 +25,7 @@ class Row(BaseModel):
     note: str = Field(default="", description="A caution, such as that it was a close call.")
     emphasis: Emphasis = "strong"
     bar: Bar | None = None
+    section: str = Field(default="", description="A heading from this row on, such as a tree's.")
 
 
 class Place(BaseModel):

@@ -26,8 +26,10 @@ def tiny_recipe(kind, name="fast", **changes):
     recipe = load_recipe(name, kind).model_dump()
     for stage in (*recipe["stages"], recipe["anchoring"]):
         stage["epochs"] = min(stage["epochs"], 3)
+    if growth := (recipe["tree"] or {}).get("growth"):
+        growth["tuning"]["epochs"] = 1
     if recipe["regions"]:
-        recipe["regions"] |= {"size": 64, "glance_size": 96}
+        recipe["regions"] |= {"size": 64, "glance_size": 96, "thrifty": False}
     small = {"backbone": "test_vit", "pretrained": False, "image_size": 160, "dimensions": 32}
     short = {"batch_size": 32, "least_epoch": 320, "views_per_epoch": 1}
     return Recipe.model_validate(recipe | small | short | changes)

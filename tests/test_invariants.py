@@ -42,8 +42,7 @@ def pictures(draw):
 
 
 def matches_in(reply):
-    why = reply.explanation
-    return why.evidence if why.kind == "concepts" else why.steps
+    return reply.explanation.matches
 
 
 @given(picture=pictures())
@@ -81,11 +80,13 @@ def test_the_explanation_is_the_decision(model, picture):
 
 def test_each_prototype_is_a_real_training_patch(model, run_of, kind):
     run = Run.open(run_of(kind))
+    exact = Model(model.bundle.folder, precision="float32").engine
     training = {entry.hash: entry for entry in run.record.photos("train")}
     for column, prototype in enumerate(model.sidecar.prototypes):
         entry = training[prototype.source]
         photo = run.photos().decode(entry, model.size)
-        assert model.infer(photo, EVERYTHING)["maps"][column, prototype.cell] >= 0.99
+        features = torch.tensor(exact.run(photo.pixels[None], ["features"])["features"][0])
+        assert run.network.head.cosine_to(column, features[prototype.cell]) >= 0.99
         assert prototype.label == entry.label
         corners = model.infer(photo)["regions"][prototype.cell].tolist()
         assert prototype.box == prototype.seen == seen_box(corners, model.size, 256, 256)
@@ -138,20 +139,20 @@ def test_a_match_depends_on_no_pixel_outside_its_seen(run_of, kind, picture, see
     assert torch.equal(one, other)
 
 
-def test_the_wide_look_counts_only_where_the_regions_leave_the_label_open(run_of, kind, tmp_path):
-    """In torch, in the graph alone, and in the engine that skips that pass."""
+def test_a_look_counts_only_where_those_before_leave_the_label_open(run_of, kind, tmp_path):
+    """In torch, in the graph alone, and in the engine that skips the other passes."""
     run = Run.open(run_of(kind))
     network, entries = run.network, run.record.photos("test")
     pixels = np.stack([run.photos().decode(each, network.sight.size).pixels for each in entries])
-    narrow = network(torch.from_numpy(pixels))["maps"][..., :-1].amax(2)
-    sureness = network.head.sureness(narrow)
-    network.widen_below.fill_(sureness.quantile(0.5))
+    so_far = network.head.match(network(torch.from_numpy(pixels))["features"]).maps.cummax(1).values
+    first, second = (network.head.sureness(so_far[:, look]) for look in (0, 1))
+    network.look_on_below.fill_(first.quantile(0.5))
+    network.widen_below.fill_(second[first < network.look_on_below].quantile(0.5))
     expected = network(torch.from_numpy(pixels))
-    assert expected["widened"].sum() == len(entries) / 2
-    sure = ~expected["widened"]
-    assert torch.equal(expected["similarities"][sure], narrow[sure])
-    both = torch.maximum(narrow, expected["whole"])
-    assert torch.equal(expected["similarities"][~sure], both[~sure])
+    assert expected["looks"].bincount().tolist() == [0, 8, 4, 4]
+    assert torch.equal(expected["widened"], expected["looks"] == 3)
+    assert torch.equal(expected["similarities"], so_far[range(16), expected["looks"] - 1])
+    assert (expected["cells"] < expected["looks"][:, None]).all()
 
     Graph.of(network).write(tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(
@@ -163,7 +164,7 @@ def test_the_wide_look_counts_only_where_the_regions_leave_the_label_open(run_of
     engine._infer = lambda part, inputs: calls.append(part) or infer(part, inputs)
     found = np.concatenate([engine.run(image[None])["similarities"] for image in pixels])
     assert found == pytest.approx(expected["similarities"].numpy(), abs=1e-3)
-    assert calls.count(engine._backbone) == 2.5 * len(entries)
+    assert calls.count(engine._backbone) == expected["looks"].sum()
 
 
 def test_a_box_is_its_window_cut_at_the_border():

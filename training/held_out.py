@@ -1,4 +1,4 @@
-"""The last step: decide which photos get the wide look, and measure the result on unseen photos."""
+"""The last step: decide which photos get further looks, and measure the result on unseen photos."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from protolens.schemas.run import HeldOutFigures
 from protolens.training.features.backbone import summarise
 from protolens.training.features.scatter import Probe, Scatter
 from protolens.training.features.store import WholePhotoStore
-from protolens.training.features.trials import fewest_to_widen
+from protolens.training.features.trial import fewest_to_widen
 from protolens.training.loop.concatenation import concatenate
 from protolens.training.loop.lesson import Lesson
 from protolens.training.loop.validation import outputs_of
@@ -21,6 +21,8 @@ from protolens.training.models.network import NEVER, Network
 
 # A photo counts as left open while the wide look puts right one in twenty of those like it.
 _WORTH = 0.05
+# Stopping at the first region may change this share of the labels, and never in the least sure.
+_CHANGED, _ALWAYS_AGAIN = 0.015, 0.05
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,9 @@ class Fold:
     model: Reasoning
     probe_right: Tensor  # [N], on the held-out photos
 
-    def outputs(self, widen_below: float) -> dict[str, Tensor]:
+    def outputs(self, look_on_below: float, widen_below: float) -> dict[str, Tensor]:
+        """The network keeps these thresholds."""
+        self.network.look_on_below.fill_(look_on_below)
         self.network.widen_below.fill_(widen_below)
         return outputs_of(self.network, self.lesson.store, self.lesson.held_out)
 
@@ -49,14 +53,39 @@ def probe_right(lesson: Lesson, whole: WholePhotoStore) -> Tensor:
     return Probe.fit(scatter).cosines(summaries).argmax(1) == lesson.classes_of(lesson.held_out)
 
 
-def widening_threshold(folds: Sequence[Fold]) -> float:
+def look_thresholds(folds: Sequence[Fold]) -> tuple[float, float]:
+    """A network's `look_on_below` and `widen_below`."""
+    widen_below = _widening_threshold(folds)
+    if folds[0].network.chooser is None:
+        return -NEVER, widen_below
+    columns = []
+    for fold in folds:
+        first, every = fold.outputs(NEVER, NEVER), fold.outputs(-NEVER, widen_below)
+        sureness = fold.network.head.sureness(first["similarities"])
+        columns.append((sureness, first["label"] != every["label"]))
+    return safe_to_stop_above(*map(torch.cat, zip(*columns, strict=True))), widen_below
+
+
+def safe_to_stop_above(sureness: Tensor, changed: Tensor) -> float:
+    """The least sureness from which further looks change hardly any label.
+
+    It needs no true labels, and so is far steadier on few photos than an accuracy would be.
+    """
+    sureness, order = sureness.sort(descending=True)
+    allowed = _CHANGED * (len(order) + 1) - 1
+    stopping = int((changed[order].cumsum(0) <= max(allowed, 0)).sum())
+    stopping = min(stopping, int((1 - _ALWAYS_AGAIN) * len(order)))
+    return float(sureness[stopping - 1]) if stopping else -NEVER
+
+
+def _widening_threshold(folds: Sequence[Fold]) -> float:
     """The least `widen_below` that keeps the accuracy within the tolerance of the probe."""
     settings = folds[0].lesson.recipe.regions
     if settings is None or not settings.may_widen:
         return NEVER
     columns = []
     for fold in folds:
-        narrow, wide = fold.outputs(NEVER), fold.outputs(-NEVER)
+        narrow, wide = fold.outputs(-NEVER, NEVER), fold.outputs(-NEVER, -NEVER)
         sureness = fold.network.head.sureness(narrow["similarities"]).cpu()
         columns.append((sureness, fold.right(narrow), fold.right(wide), fold.probe_right))
     sureness, right, right_if_wide, probe = map(torch.cat, zip(*columns, strict=True))
@@ -67,8 +96,14 @@ def widening_threshold(folds: Sequence[Fold]) -> float:
     return float(sureness.sort().values[count - 1 : count + 1].mean())
 
 
-def held_out_figures(folds: Sequence[Fold], widen_below: float) -> HeldOutFigures:
-    answers = [fold.outputs(widen_below) for fold in folds]
+def _mean(answers: list[dict[str, Tensor]], name: str, without_regions: float) -> float:
+    if name not in answers[0]:
+        return without_regions
+    return float(torch.cat([each[name] for each in answers]).double().mean())
+
+
+def held_out_figures(folds: Sequence[Fold], thresholds: tuple[float, float]) -> HeldOutFigures:
+    answers = [fold.outputs(*thresholds) for fold in folds]
     right = torch.cat([fold.right(each) for fold, each in zip(folds, answers, strict=True)])
     groups = [entry.group for fold in folds for entry in fold.lesson.held_out]
     held_out = [
@@ -85,8 +120,8 @@ def held_out_figures(folds: Sequence[Fold], widen_below: float) -> HeldOutFigure
         accuracy=float(right.double().mean()),
         interval=accuracy_interval(right.numpy(), groups),
         probe_accuracy=float(torch.cat([fold.probe_right for fold in folds]).double().mean()),
-        widened=sum(int(each["widened"].sum()) for each in answers if "widened" in each)
-        / len(right),
+        widened=_mean(answers, "widened", 0),
+        looks=_mean(answers, "looks", 1),
         folds=len(folds),
         calibration=calibration,
         answers=[

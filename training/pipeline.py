@@ -12,14 +12,16 @@ from protolens.data.manifest import Manifest
 from protolens.data.photos import Photos
 from protolens.data.relatives import embeddable, with_relatives
 from protolens.schemas.errors import UserError
-from protolens.schemas.reasoning import Reasoning
+from protolens.schemas.reasoning import Prototype, Reasoning
 from protolens.schemas.recipe import Recipe
 from protolens.schemas.run import RunRecord, photos_in
+from protolens.training.continuation import carried_over
 from protolens.training.features.backbone import Backbone
 from protolens.training.features.cache import cache_folder
-from protolens.training.features.sight import Sight
+from protolens.training.features.choosing import best_sight
 from protolens.training.features.store import WholePhotoStore
-from protolens.training.held_out import Fold, held_out_figures, probe_right, widening_threshold
+from protolens.training.guidance import Guidance
+from protolens.training.held_out import Fold, held_out_figures, look_thresholds, probe_right
 from protolens.training.loop.concatenation import concatenate
 from protolens.training.loop.device import (
     from_first_rank,
@@ -37,6 +39,7 @@ from protolens.training.runs import CURVES, Run
 
 # Related photos are found by their cells, averaged to a grid of this side.
 _LAYOUT_SIDE = 4
+_UNGUIDED = Guidance()
 
 
 def train(
@@ -45,13 +48,19 @@ def train(
     out: Path,
     overwrite: bool = False,
     note: Callable[[str], None] = lambda _: None,
+    guidance: Guidance = _UNGUIDED,
+    earlier: Run | None = None,
 ) -> Run:
-    """Train and, on the first rank, write the run. Called again after a stop, it resumes."""
+    """Train and, on the first rank, write the run. Called again after a stop, it resumes.
+
+    It sees photos as an `earlier` run does, and keeps what it can of that run's prototypes.
+    """
     STAGES[recipe.kind].check(recipe, len(manifest.labels))
+    guidance.check(recipe, manifest.labels)
     if recipe.batch_size < world_size():
         raise UserError(f"A batch of {recipe.batch_size} cannot be shared by {world_size()} ranks.")
     job = recipe.model_dump_json() + "".join(each.model_dump_json() for each in manifest.entries)
-    name = hashlib.sha256(f"{job}{out.resolve()}".encode()).hexdigest()[:20]
+    name = hashlib.sha256(f"{job}{guidance}{out.resolve()}".encode()).hexdigest()[:20]
     folder = cache_folder("checkpoints") / name
     Fitter(recipe, folder).seed("start")
     backbone = Backbone(recipe, recipe.image_size, download=True).to(pick_device())
@@ -61,9 +70,16 @@ def train(
         for remark in grouped.notes[len(manifest.notes) :]:
             note(remark)
     training, held_out = (photos_in(grouped.entries, split) for split in ("train", "val"))
-    sight = Sight.learn(recipe, whole, training)
-    lesson = Lesson(recipe, sight, whole.photos, grouped.labels, training, held_out, folder)
+    if earlier is None:
+        sight = best_sight(recipe, whole, training, guidance.masks)
+    else:
+        sight = earlier.network.to(whole.device).sight
+    lesson = Lesson(
+        recipe, sight, whole.photos, grouped.labels, training, held_out, folder, guidance=guidance
+    )
     run = _run(grouped, lesson, whole)
+    if earlier is not None:
+        run = carried_over(run, earlier.record)
     wait_for_ranks()
     if rank() == 0:
         run.save(out, overwrite, folder / CURVES)
@@ -85,10 +101,10 @@ def _grouped(manifest: Manifest, whole: WholePhotoStore) -> Manifest:
 def _run(manifest: Manifest, lesson: Lesson, whole: WholePhotoStore) -> Run:
     main = _taught(lesson, whole)
     folds = [_taught(each, whole) for each in _fold_lessons(lesson)] or [main]
-    widen_below = widening_threshold(folds)
-    figures, outputs = held_out_figures(folds, widen_below), main.outputs(widen_below)
-    if figures.widened:
-        note_stage(lesson, "wide look", main.network, outputs["label"])
+    thresholds = look_thresholds(folds)
+    figures, outputs = held_out_figures(folds, thresholds), main.outputs(*thresholds)
+    if lesson.sight.chooser:
+        note_stage(lesson, "looks as needed", main.network, outputs["label"])
     record = RunRecord(
         **main.model.reasoning_fields(),
         recipe=lesson.recipe,
@@ -106,16 +122,27 @@ def _run(manifest: Manifest, lesson: Lesson, whole: WholePhotoStore) -> Run:
 
 def _taught(lesson: Lesson, whole: WholePhotoStore) -> Fold:
     recipe, sight = lesson.recipe, lesson.sight
-    lesson.fitter.seed("head")
-    network, patches = STAGES[recipe.kind](lesson).train()
+    members = [lesson] if recipe.members == 1 else map(lesson.for_member, range(recipe.members))
+    heads, prototypes = [], list[Prototype]()
+    for member in members:
+        member.fitter.seed("head")
+        network, patches = STAGES[recipe.kind](member).train()
+        heads.append(network.head)
+        prototypes += describe_patches(dict(enumerate(patches, len(prototypes))), member, heads[-1])
+        if member is not lesson:
+            last = member.figures[-1]
+            lesson.figures.append(last.model_copy(update={"stage": f"member {len(heads)}"}))
+    if recipe.members > 1:
+        network.head = STAGES[recipe.kind].joined(heads)
     model = Reasoning(
         kind=recipe.kind,
         labels=lesson.labels,
         similarity=recipe.similarity,
         regions=sight.regions,
         grid=sight.grid,
-        prototypes=describe_patches(dict(enumerate(patches)), lesson),
-        decision=network.head.decision_record(lesson.labels, range(len(patches))),
+        prototypes=prototypes,
+        decision=network.head.decision_record(lesson.labels, range(len(prototypes))),
+        normal=lesson.guidance.normal,
     )
     # A backbone that has trained is probed as it is now.
     probed = lesson.store if isinstance(lesson.store, WholePhotoStore) else whole

@@ -2,6 +2,7 @@
 
 import tomllib
 from pathlib import Path
+from typing import Any
 
 import tomli_w
 from pydantic import ValidationError
@@ -40,6 +41,18 @@ def load_recipe(
         if not fields.get("regions"):
             raise UserError("--box is for a recipe with regions, such as the default.")
         fields["regions"]["box"] = box
+    return _checked(name, fields)
+
+
+def continued_recipe(earlier: Recipe, given: list[str], **changes: object) -> Recipe:
+    """`given` names the options that were set, though only the earlier run can decide them."""
+    if given:
+        raise UserError(f"--from keeps the earlier run's settings, so --{given[0]} cannot change.")
+    changed = {key: value for key, value in changes.items() if value is not None}
+    return _checked("The earlier run", earlier.model_dump() | changed)
+
+
+def _checked(name: str, fields: dict[str, Any]) -> Recipe:
     if fields.get("addon") in ("residual", "vocabulary"):
         raise UserError(
             f"{name} has the {fields['addon']} add-on, which is no longer trained, because its "

@@ -7,7 +7,7 @@ from typing import Self
 
 import safetensors.torch
 from safetensors import SafetensorError
-from torch import nn
+from torch import Tensor, nn
 
 from protolens.data.photos import Photos
 from protolens.runtime.storage import whole_folder
@@ -16,6 +16,7 @@ from protolens.schemas.errors import UserError
 from protolens.schemas.run import RUN_FORMAT, RunRecord
 from protolens.training.features.sight import Sight
 from protolens.training.features.store import FeatureStore
+from protolens.training.models.head import Head
 from protolens.training.models.kinds import STAGES
 from protolens.training.models.network import Network
 from protolens.training.sentences.generator import Generator
@@ -41,12 +42,12 @@ class Run:
             cause = f"it has no {RECORD}" if folder.is_dir() else "there is no such folder"
             raise UserError(f"{folder} is not a run: {cause}.")
         record = read_versioned(folder / RECORD, RunRecord, RUN_FORMAT)
-        recipe, classes = record.recipe, len(record.labels)
         sight = Sight.blank(record)
         try:
             weights = safetensors.torch.load_file(folder / WEIGHTS)
-            head = STAGES[recipe.kind].blank_head(recipe, sight.channels, classes, weights)
-            network = Network(sight, head, classes)
+            network = Network(
+                sight, _blank_head(record, sight.channels, weights), len(record.labels)
+            )
             network.load_state_dict(weights)
         except (OSError, SafetensorError, KeyError, RuntimeError) as error:
             raise UserError(f"{folder / WEIGHTS} is missing or damaged: {error}") from error
@@ -72,6 +73,20 @@ class Run:
             (draft / RECORD).write_text(record.model_dump_json(indent=1), encoding="utf-8")
             if curves is not None and curves.is_dir():
                 shutil.copytree(curves, draft / CURVES)
+
+
+def _blank_head(record: RunRecord, channels: int, weights: dict[str, Tensor]) -> Head:
+    """Of the shape that `weights` need. They gain what their format lacks."""
+    recipe, labels, stages, heads = record.recipe, record.labels, STAGES[record.kind], []
+    normal = None if record.normal is None else labels.index(record.normal)
+    members = [f"head.members.{member}." for member in range(recipe.members)]
+    for start in members if recipe.members > 1 else ["head."]:
+        own = {
+            name.removeprefix(start): weights[name] for name in weights if name.startswith(start)
+        }
+        heads.append(stages.blank_head(recipe, channels, len(labels), normal, own))
+        weights |= {start + name: values for name, values in own.items()}
+    return stages.joined(heads) if recipe.members > 1 else heads[0]
 
 
 def _weights(module: nn.Module) -> bytes:

@@ -14,10 +14,14 @@ Outputs = dict[str, NDArray[Any]]
 type Cut = tuple[str, tuple[str, ...]]
 WHOLE_PHOTO_CUT: Cut = ("image", ("features", "pooled"))
 REGION_CUT: Cut = ("crops", ("encoded",))
+# What `crops` is made of: the chosen regions [N, R, ...], and the whole photo [N, ...].
+CHOSEN_CROPS, WHOLE_CROP = "chosen_crops", "whole_crop"
+# The similarities of the image taken as one region. Asked for it, an engine may give no more.
+WHOLE = "whole"
 # Too large to copy out for every image, or computed only if the wide look is taken.
-LARGE_OUTPUTS = ("features", "latent", "maps", "whole")
-# Of those, the ones that hold the whole photo's features, whether or not the label used them.
-NEED_WIDE_LOOK = frozenset(("features", "latent", "whole"))
+LARGE_OUTPUTS = ("features", "latent", "maps", WHOLE)
+# Of those, the ones that hold every region's features, whether or not the label used them.
+NEED_EVERY_LOOK = frozenset(("features", "latent"))
 
 
 class Engine(Protocol):

@@ -2,9 +2,9 @@
 
 import ctypes
 import logging
-import platform
 from contextlib import suppress
 from importlib.util import find_spec
+from pathlib import Path
 
 from protolens.runtime.bundle import Bundle
 from protolens.runtime.engines import Engine
@@ -19,29 +19,36 @@ Setting = tuple[EngineName, Precision]
 
 
 def open_engine(bundle: Bundle, setting: Setting, threads: int, gpu: int = 0) -> Engine:
-    """Load without any check. The imports wait, as each library costs time and memory."""
+    """Load without any check."""
+    return engine_for(bundle.graph(setting[1]), setting, threads, gpu)
+
+
+def engine_for(graph: Path, setting: Setting, threads: int, gpu: int = 0) -> Engine:
+    """The imports wait, as each library costs time and memory."""
     name, precision = setting
     if name == "openvino":
         from protolens.runtime.engines.open_vino import OpenVinoEngine
 
-        return OpenVinoEngine(bundle.graph(precision), precision, threads)
+        return OpenVinoEngine(graph, precision, threads)
     from protolens.runtime.engines.onnx_runtime import OnnxRuntimeEngine
 
-    return OnnxRuntimeEngine(bundle.graph(precision), cuda=name == "cuda", gpu=gpu)
+    return OnnxRuntimeEngine(graph, cuda=name == "cuda", gpu=gpu)
 
 
 def cpu_settings() -> list[Setting]:
-    """What this CPU can run, fastest first. With AMX, bfloat16 beats int8."""
+    """What this CPU can run, fastest first."""
     if not find_spec("openvino"):
         return [("onnxruntime", "float32")]
-    if platform.machine().lower() in ("aarch64", "arm64"):
-        # OpenVINO runs int8 graphs in floating point there: all of the error, none of the speed.
-        return [("onnxruntime", "float32"), ("openvino", "float32"), ("openvino", "int8")]
-    lower: list[Precision] = ["int8", "bfloat16"] if has_bfloat16() else ["int8"]
-    if "amx_bf16" in cpu_flags():
-        lower.reverse()
-    fast: list[Setting] = [("openvino", precision) for precision in lower]
-    return [*fast, ("onnxruntime", "float32"), ("openvino", "float32")]
+    flags = cpu_flags()
+    bfloat16: list[Setting] = [("openvino", "bfloat16")] if has_bfloat16() else []
+    int8: list[Setting] = [("openvino", "int8")]
+    float32: list[Setting] = [("openvino", "float32"), ("onnxruntime", "float32")]
+    if "amx_bf16" in flags:
+        return bfloat16 + int8 + float32
+    if flags & {"avx512_vnni", "avx_vnni"}:
+        return int8 + bfloat16 + float32
+    # Without VNNI, as on Arm and on AMD's Zen 3, int8 has all of its error and none of its speed.
+    return bfloat16 + float32 + int8
 
 
 def gpu_count() -> int:
@@ -78,6 +85,8 @@ def choose_engine(
         )
     passed = {"float32", *(each.precision for each in bundle.sidecar.accuracy if each.passed)}
     allowed = [setting for setting in pinned if setting[1] in passed]
+    if not allowed and bundle.sidecar.calibration.promise:
+        raise UserError(f"{bundle.folder} has a promise that is not known to hold in {precision}.")
     if not allowed:
         raise UserError(
             f"{precision} has not passed the precision check for {bundle.folder}. "

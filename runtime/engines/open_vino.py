@@ -1,17 +1,17 @@
 """OpenVINO, the fast CPU engine: the backbone at the chosen precision, all else in float32.
 
-The graph always encodes the whole photo too, and then ignores it unless the regions leave the label
-open. This engine gets the same outputs without that pass, where it would be ignored.
+The graph encodes every region, and then ignores those after the one that settled the label. This
+engine gets the same outputs, and never encodes those.
 """
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from protolens.runtime.engines import NEED_WIDE_LOOK, Outputs
+from protolens.runtime.engines import NEED_EVERY_LOOK, WHOLE, Outputs
 from protolens.runtime.engines.open_vino_parts import Parts
 from protolens.runtime.host import has_bfloat16
 from protolens.runtime.images import Pixels
@@ -37,6 +37,7 @@ class OpenVinoEngine:
         self._rounded = "bf16" if precision != "float32" and has_bfloat16() else "f32"
         self._backbone = _compile(core, parts.backbone, self._rounded, threads, threads)
         self._chooser = parts.chooser and _compile(core, parts.chooser, "f32", threads, threads)
+        self._widener = parts.widener and _compile(core, parts.widener, "f32", threads, threads)
         self._head = cache(lambda names: _compile(core, parts.head(names), "f32", threads, threads))
         self._lone_backbone: openvino.CompiledModel | None = None
         self._compiling = threading.Lock()
@@ -45,34 +46,36 @@ class OpenVinoEngine:
         self.run(np.zeros(parts.image, np.uint8))
 
     def run(self, pixels: Pixels, extras: Collection[str] = (), alone: bool = False) -> Outputs:
+        if WHOLE in extras:
+            return self._as_one_region(pixels)
         crops, found = pixels, {}
         if self._chooser:
-            crops, regions = self._infer(self._chooser, [pixels])
+            (crops,), regions = self._infer(self._chooser, [pixels])
             found["regions"] = regions.copy()
         if alone and self._threads > 1 and self._compiling.acquire(blocking=False):
             # Once, and beside the work: compiling would add a second to every start.
             threading.Thread(target=self.use_all_cores, args=(crops[:1].copy(),)).start()
         backbone = (alone and self._lone_backbone) or self._backbone
         encoded = [np.zeros(shape, np.float32) for shape in self._parts.encoded.values()]
+        names = (*self._parts.small, *(name for name in self._parts.large if name in extras))
+        for look, crop in enumerate(self._looks(pixels, crops)):
+            for every, result in zip(encoded, self._infer(backbone, [crop]), strict=True):
+                every[look] = result[0]
+            outputs = dict(zip(names, self._infer(self._head(names), encoded), strict=True))
+            if NEED_EVERY_LOOK.isdisjoint(extras) and outputs.get("looks") == look + 1:
+                break
+        return found | {name: values.copy() for name, values in outputs.items()}
 
-        def encode(*regions: int) -> None:
-            for region in regions:
-                results = self._infer(backbone, [crops[region : region + 1]])
-                for whole, result in zip(encoded, results, strict=True):
-                    whole[region] = result[0]
+    def _as_one_region(self, pixels: Pixels) -> Outputs:
+        [crop] = self._looks(pixels, pixels[:0])
+        [features] = self._infer(self._backbone, [crop])
+        every = [np.resize(features, shape) for shape in self._parts.encoded.values()]
+        return {WHOLE: self._infer(self._head((WHOLE,)), every)[0].copy()}
 
-        def decide() -> Outputs:
-            names = (*self._parts.small, *(self._parts.large if extras else ()))
-            results = zip(names, self._infer(self._head(names), encoded), strict=True)
-            wanted = {*self._parts.small, *extras}
-            return found | {name: values.copy() for name, values in results if name in wanted}
-
-        *chosen, last = range(len(crops))
-        encode(*chosen)
-        if chosen and NEED_WIDE_LOOK.isdisjoint(extras) and not (first := decide())["widened"][0]:
-            return first
-        encode(last)
-        return decide()
+    def _looks(self, pixels: Pixels, chosen: np.ndarray) -> Iterator[np.ndarray]:
+        yield from chosen[:, None]
+        if self._widener:
+            yield self._infer(self._widener, [pixels])[0]
 
     def use_all_cores(self, crop: np.ndarray) -> bool:
         """Give a lone image all cores from now on, if that changes no bit of this one's outputs."""

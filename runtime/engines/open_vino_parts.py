@@ -2,7 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-from protolens.runtime.engines import LARGE_OUTPUTS, REGION_CUT, WHOLE_PHOTO_CUT
+from protolens.runtime.engines import (
+    CHOSEN_CROPS,
+    LARGE_OUTPUTS,
+    REGION_CUT,
+    WHOLE_CROP,
+    WHOLE_PHOTO_CUT,
+)
 from protolens.runtime.quiet_openvino import openvino
 
 type Shape = Sequence[int]
@@ -12,7 +18,7 @@ class Parts:
     """For one image. The backbone takes one region a call, and the head all of them."""
 
     def __init__(self, model: openvino.Model) -> None:
-        self._model, self.chooser = model, None
+        self._model, self.chooser, self.widener = model, None, None
         self.image: Shape = [
             1,
             *(side.get_length() for side in list(model.input().partial_shape)[1:]),
@@ -21,9 +27,9 @@ class Parts:
         into, self.cut = WHOLE_PHOTO_CUT
         if REGION_CUT[0] in _tensors(model):
             into, self.cut = REGION_CUT
-            self.chooser = self._between({"image": self.image}, [into, "regions"])
-            regions, *shape = self.chooser.output(0).shape
-            shape = [1, *shape]
+            self.chooser = self._between({"image": self.image}, [CHOSEN_CROPS, "regions"])
+            self.widener = self._between({"image": self.image}, [WHOLE_CROP])
+            regions, shape = self.chooser.output(1).shape[1], self.widener.output().shape
         self.backbone = self._between({into: shape}, self.cut)
         shapes = ([regions, *list(output.shape)[1:]] for output in self.backbone.outputs)
         self.encoded: dict[str, Shape] = dict(zip(self.cut, shapes, strict=True))

@@ -67,7 +67,8 @@ def test_more_cores_and_larger_outputs_change_no_bit(run_of, bundle_of, kind, fi
 
 
 @pytest.mark.usefixtures("without_gpu")
-def test_only_a_precision_that_passed_is_used(bundle_of):
+def test_only_a_precision_that_passed_is_used(bundle_of, monkeypatch):
+    monkeypatch.setattr(choice, "cpu_flags", lambda: {"avx512_vnni"})
     failed, passed = measured(bundle_of("tesnet"), []), measured(bundle_of("tesnet"), ["int8"])
     assert choose_engine(failed, 1, None, None).precision == "float32"
     assert choose_engine(passed, 1, None, None).precision == "int8"
@@ -78,20 +79,17 @@ def test_only_a_precision_that_passed_is_used(bundle_of):
 @pytest.mark.parametrize(
     ("flags", "order"),
     [
-        ({"amx_bf16", "avx512_bf16"}, ["bfloat16", "int8", "float32"]),
-        ({"avx512_bf16"}, ["int8", "bfloat16", "float32"]),
-        (set(), ["int8", "float32"]),
+        ({"amx_bf16", "avx512_bf16", "avx512_vnni"}, ["bfloat16", "int8", "float32", "float32"]),
+        ({"avx512_bf16", "avx512_vnni"}, ["int8", "bfloat16", "float32", "float32"]),
+        ({"avx_vnni"}, ["int8", "float32", "float32"]),
+        ({"avx2"}, ["float32", "float32", "int8"]),
+        (set(), ["float32", "float32", "int8"]),
     ],
 )
 def test_the_order_follows_the_cpu(monkeypatch, flags, order):
     monkeypatch.setattr(choice, "cpu_flags", lambda: flags)
-    monkeypatch.setattr(choice, "has_bfloat16", lambda: bool(flags))
-    assert [precision for _, precision in choice.cpu_settings()][:-1] == order
-
-
-def test_arm_does_not_start_with_int8(monkeypatch):
-    monkeypatch.setattr(choice.platform, "machine", lambda: "aarch64")
-    assert [precision for _, precision in choice.cpu_settings()] == ["float32", "float32", "int8"]
+    monkeypatch.setattr(choice, "has_bfloat16", lambda: "avx512_bf16" in flags)
+    assert [precision for _, precision in choice.cpu_settings()] == order
 
 
 @pytest.mark.usefixtures("without_gpu")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from protolens.schemas.errors import UserError
 from protolens.training.models.prototree import shape
 from protolens.training.models.prototree.head import TreeHead
-from protolens.training.models.prototree.pruning import prune
+from protolens.training.models.prototree.pruning import drop_foregone_questions, prune
 from protolens.training.runs import Run
 from tests.support import tiny_recipe
 
@@ -61,15 +61,30 @@ def test_pruning_drops_undecided_leaves_and_lifts_their_siblings():
     assert torch.equal(head.vectors, kept)
 
 
-def test_pruning_merges_siblings_of_one_class():
+@pytest.mark.parametrize(("recipe", "classes"), [("fast", [0, 1, 2]), ("paper", [0, 0, 1, 2])])
+def test_only_the_default_recipe_merges_siblings_of_one_class(recipe, classes):
     head = with_leaves([9.0, 0, 0], [5, 0, 0], [0, 9, 0], [0, 0, 9])
+    head.settings = tiny_recipe("prototree", recipe).tree
     prune(head)
-    assert head.leaf_classes().tolist() == [0, 1, 2]
+    assert head.leaf_classes().tolist() == classes
+
+
+@pytest.mark.parametrize(
+    ("thresholds", "classes"),
+    [([0.5, 0.7, 0.3], [0, 1, 2, 3]), ([0.5, 0.4, 0.3], [0, 2, 3]), ([0.5, 0.7, 0.6], [0, 1, 3])],
+)
+def test_a_question_that_earlier_answers_settle_is_dropped(thresholds, classes):
+    children = shape.to_children(shape.full_tree(2))
+    head = TreeHead(tiny_recipe("prototree"), 8, 4, children, [[0, 1]] * 3).requires_grad_(False)
+    head.counts.copy_(torch.eye(4))
+    head.thresholds.copy_(torch.tensor(thresholds))
+    drop_foregone_questions(head)
+    assert (head.leaf_classes().tolist(), len(head)) == (classes, 2)
 
 
 def test_a_question_compares_its_closest_patch():
-    children, sizes = shape.to_children(shape.full_tree(2)), torch.tensor([3, 1, 2])
-    head = TreeHead(tiny_recipe("prototree"), 8, 4, children, sizes)
+    children, asked = shape.to_children(shape.full_tree(2)), [[0, 1, 2], [3], [4, 5]]
+    head = TreeHead(tiny_recipe("prototree"), 8, 4, children, asked)
     similarities = torch.tensor([[0.1, 0.7, 0.2, 0.3, 0.9, 0.4]])
     for each in (similarities, similarities.clone().requires_grad_()):
         assert head.closest(each)[0].tolist() == pytest.approx([0.7, 0.3, 0.9])

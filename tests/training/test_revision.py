@@ -40,8 +40,8 @@ def assert_real_patches(run):
     entries = {entry.hash: entry for entry in run.record.manifest}
     for column, each in enumerate(run.record.prototypes):
         pixels = run.photos().decode(entries[each.source], run.network.sight.size).pixels
-        latent = run.network.latent_at(torch.tensor(pixels), each)
-        assert torch.cosine_similarity(latent, run.network.head.vectors[column], 0) >= 0.99
+        feature = run.network.feature_at(torch.tensor(pixels), each)
+        assert run.network.head.cosine_to(column, feature) >= 0.99
 
 
 def test_a_name_changes_nothing_else(run_of, tmp_path):

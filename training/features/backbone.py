@@ -3,7 +3,8 @@
 import copy
 import hashlib
 import threading
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import timm
 import torch
@@ -56,7 +57,11 @@ class Backbone(nn.Module):
         if side < 2 or side**2 != cells.shape[1]:
             raise UserError(f"{recipe.backbone} gives no square map of cells at {self.size} px.")
         fits = side >= _LEAST_SIDE_PER_WINDOW * recipe.window
-        self.grid = Grid(side=side, window=recipe.window if fits else 1)
+        self.grid = Grid(
+            side=side,
+            window=recipe.window if fits else 1,
+            percentile_boxes=recipe.percentile_boxes,
+        )
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """[N, H, W, 3] in 0..255 to the model's input [N, 3, H, W]."""
@@ -79,6 +84,38 @@ class Backbone(nn.Module):
         """[N, R, H, W, 3] to [N, R, 2 C]: each region's pooled feature beside its mean cell."""
         cells, pooled = self(regions.flatten(0, 1))
         return torch.cat([pooled, cells.mean(1)], 1).unflatten(0, regions.shape[:2])
+
+    def at_depths(self, regions: Tensor, depths: Sequence[int | None]) -> list[Tensor]:
+        """What `each_alone` would give if only this many blocks were run, in one pass."""
+        if self.depth is None:
+            return [self.each_alone(regions)]
+        blocks = [(depth or self.depth) - 1 for depth in depths]
+        outputs = self.model.forward_intermediates(
+            self.normalise(regions.flatten(0, 1)),
+            blocks,
+            return_prefix_tokens=True,
+            norm=True,
+            output_fmt="NLC",
+            intermediates_only=True,
+        )
+        features = (torch.cat([prefix[:, 0], cells.mean(1)], 1) for cells, prefix in outputs)
+        return [each.unflatten(0, regions.shape[:2]) for each in features]
+
+    @property
+    def depth(self) -> int | None:
+        """The number of blocks, if it is a transformer that can be cut short."""
+        plain = isinstance(self.model, VisionTransformer) and self.has_class_token
+        return len(self.model.blocks) if plain and not self.smoothing else None
+
+    def scaled_size(self, factor: float) -> int:
+        """A size of image near that share of this one's, with whole cells and at least four."""
+        stride, rest = divmod(self.size, side := self.grid.side)
+        return self.size if rest else stride * min(max(round(factor * side), 4), side)
+
+    def cut_to(self, depth: int | None) -> Self:
+        if depth is not None:
+            self.model.blocks = self.model.blocks[:depth]
+        return self
 
     def describe(self, inputs: Tensor) -> Features:
         """Saliency is the class token's last attention or, without one, a cell's squared length."""

@@ -1,15 +1,16 @@
 """How a model sees a photo: through a backbone, whole or in the regions that a chooser picks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from protolens.data.photos import Photos
 from protolens.schemas.reasoning import Grid, Regions
 from protolens.schemas.recipe import Recipe
-from protolens.schemas.run import Entry, RunRecord
+from protolens.schemas.run import RunRecord
 from protolens.training.features.backbone import Backbone
-from protolens.training.features.chooser import Chooser, Glance
+from protolens.training.features.chooser import Chooser, new_glance
 from protolens.training.features.store import FeatureStore, RegionStore, WholePhotoStore
-from protolens.training.features.trials import Trials
 
 
 @dataclass(frozen=True)
@@ -18,26 +19,21 @@ class Sight:
     chooser: Chooser | None = None
 
     @classmethod
-    def learn(cls, recipe: Recipe, whole: WholePhotoStore, training: list[Entry]) -> Sight:
-        if (settings := recipe.regions) is None:
-            return cls(whole.backbone)
-        backbone = Backbone(recipe, settings.size, download=True).to(whole.device)
-        glance = Glance(Backbone(recipe, settings.glance_size, download=True), settings.size)
-        trials = Trials(settings, whole, backbone, glance.to(whole.device), training)
-        return cls(backbone, trials.best_chooser())
+    def of(cls, regions: Regions, recipe: Recipe, backbone: Callable[[int], Backbone]) -> Sight:
+        """With a chooser that is still to be taught. `backbone` makes one for a size of image."""
+        assert recipe.regions is not None
+        glance = new_glance(backbone, recipe.regions, regions.glance)
+        chooser = Chooser(glance, regions.count, regions.size, regions.side)
+        return cls(backbone(regions.size).cut_to(regions.depth), chooser)
 
     @classmethod
     def blank(cls, record: RunRecord) -> Sight:
         """A stored run's layers, still without its weights. It needs no network connection."""
         recipe = record.recipe
-
-        def backbone(size: int) -> Backbone:
-            return Backbone(recipe, size, download=False, stored=record.architecture)
-
-        if (settings := recipe.regions) is None or record.regions is None:
+        backbone = partial(Backbone, recipe, download=False, stored=record.architecture)
+        if record.regions is None:
             return cls(backbone(recipe.image_size))
-        glance = Glance(backbone(settings.glance_size), settings.size)
-        return cls(backbone(settings.size), Chooser(glance, settings, record.regions.side))
+        return cls.of(record.regions, recipe, backbone)
 
     @property
     def size(self) -> int:
@@ -57,7 +53,14 @@ class Sight:
     def regions(self) -> Regions | None:
         if self.chooser is None:
             return None
-        return Regions(count=self.chooser.windows.count, side=self.chooser.side, canvas=self.size)
+        return Regions(
+            count=self.chooser.windows.count,
+            side=self.chooser.side,
+            canvas=self.size,
+            size=self.backbone.size,
+            depth=self.backbone.depth,
+            glance=self.chooser.glance.name,
+        )
 
     def store(self, photos: Photos) -> FeatureStore:
         if self.chooser is None:

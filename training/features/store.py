@@ -109,15 +109,13 @@ class WholePhotoStore(FeatureStore):
 
 
 class RegionStore(FeatureStore):
-    """A photo's cells are its regions: the chosen ones and then, if `wide`, the whole photo."""
+    """A photo's cells are its regions: the chosen ones and then the whole photo."""
 
     BATCH = 256
 
-    def __init__(
-        self, backbone: Backbone, chooser: Chooser, photos: Photos, wide: bool = True
-    ) -> None:
+    def __init__(self, backbone: Backbone, chooser: Chooser, photos: Photos) -> None:
         super().__init__(backbone, photos)
-        self.chooser, self._wide = chooser, wide
+        self.chooser = chooser
         key, canvas = backbone.fingerprint(), chooser.windows.canvas
         choice = fingerprint(chooser, f"{key} {chooser.windows.count}")
         self._chosen = PhotoCache(photos, canvas, choice, self._describe_chosen, self.device)
@@ -125,15 +123,12 @@ class RegionStore(FeatureStore):
 
     def fill(self, entries: Sequence[Entry]) -> None:
         self._chosen.fill(entries, "Reading regions")
-        if self._wide:
-            self._whole.fill(entries, "Reading the wide look")
+        self._whole.fill(entries, "Reading the wide look")
 
     def load(self, entries: Sequence[Entry]) -> Features:
         cells = self._chosen.load(entries)["features"].to(self.device)
-        pooled = cells.mean(1)
-        if self._wide:
-            cells = torch.cat([cells, self._whole.load(entries)["features"].to(self.device)], 1)
-        return Features(cells, pooled, torch.ones_like(cells[..., 0]))
+        cells = torch.cat([cells, self._whole.load(entries)["features"].to(self.device)], 1)
+        return Features(cells, cells[:, 0], torch.ones_like(cells[..., 0]))
 
     def digest(self, features: Features) -> Digest:
         cells = features.cells.cpu()
@@ -149,8 +144,9 @@ class RegionStore(FeatureStore):
         return x0, y0, x1, y1
 
     def _describe_chosen(self, canvas: Tensor) -> Tensors:
-        corners, pixels = self.chooser(canvas)
-        return {"features": self._encode(pixels[:, :-1]), "corners": corners}
+        corners = self.chooser.choose(canvas)
+        pixels = self.chooser.windows.cut(canvas, corners[:, :-1])
+        return {"features": self._encode(pixels), "corners": corners}
 
     def _describe_whole(self, canvas: Tensor) -> Tensors:
         return {"features": self._encode(self.chooser.windows.whole(canvas)[:, None])}

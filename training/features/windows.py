@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from protolens.runtime.boxes import RIM
-from protolens.schemas.recipe import RegionSettings
 
 _STEPS_PER_SIDE = 4
 # Two windows share at most this much of their area, and what one covers counts less for the next.
@@ -23,9 +22,9 @@ class Windows(nn.Module):
     clashes: Tensor  # [W, W]
     shrink: Tensor  # [size, canvas]
 
-    def __init__(self, settings: RegionSettings, side: float, cells: int) -> None:
+    def __init__(self, count: int, size: int, side: float, cells: int) -> None:
         super().__init__()
-        self.count, self.size, window = settings.count, settings.size, settings.size + 2 * RIM
+        self.count, self.size, window = count, size, size + 2 * RIM
         self.canvas = canvas = round(window / side)
         places = max(round(_STEPS_PER_SIDE * (1 - side) / side), 2) + 1
         starts = torch.linspace(0, canvas - window, places).round().long()

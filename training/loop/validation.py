@@ -35,7 +35,7 @@ def note_stage(
     """`labels` [N] are for the held-out photos. Of `others` [N], the means are noted."""
     means = {name: float(values.double().mean()) for name, values in others.items()}
     right = labels.cpu() == lesson.classes_of(lesson.held_out)
-    count, accuracy = len(network.head.vectors), float(right.double().mean())
+    count, accuracy = len(network.head), float(right.double().mean())
     lesson.figures.append(StageFigures(stage=stage, accuracy=accuracy, prototypes=count, **means))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from protolens.schemas.reasoning import Concepts, Tree
+from protolens.schemas.reasoning import Decision
 from protolens.schemas.recipe import Recipe
 from protolens.training.models.addons import create_addon, unit
 from protolens.training.models.similarity import best_matches, similarity_maps
@@ -23,6 +23,9 @@ class Matches(NamedTuple):
 class Head(nn.Module, ABC):
     sources: Tensor  # [P, C]: the backbone's feature of each prototype's patch, once projected
 
+    # The class that means "nothing found", which has no prototypes.
+    normal: int | None = None
+
     def __init__(self, recipe: Recipe, channels: int, prototypes: int, words: int = 0) -> None:
         super().__init__()
         self.similarity = recipe.similarity
@@ -34,6 +37,10 @@ class Head(nn.Module, ABC):
         # The share of an anchored prototype that is still its free vector, and how far apart the
         # two lay in the last step.
         self.leeway, self.gap = 0.0, torch.zeros(())
+
+    def __len__(self) -> int:
+        """The number of prototypes."""
+        return len(self.vectors)
 
     @torch.no_grad()
     def settle(self) -> None:
@@ -57,6 +64,10 @@ class Head(nn.Module, ABC):
         latent, prototypes = self.embed(cells)
         maps = similarity_maps(self.similarity, latent, prototypes)
         return Matches(latent, maps, *best_matches(self.similarity, latent, prototypes, maps))
+
+    def cosine_to(self, column: int, feature: Tensor) -> float:
+        """Of a prototype, and what the add-on makes of a patch's `feature` [C]."""
+        return float(unit(self.addon(feature)) @ unit(self.vectors[column]))
 
     @abstractmethod
     def decide(self, similarities: Tensor) -> dict[str, Tensor]:
@@ -83,7 +94,7 @@ class Head(nn.Module, ABC):
         """What a stage's `decision_rate` trains."""
 
     @abstractmethod
-    def decision_record(self, labels: Sequence[str], ids: Sequence[int]) -> Concepts | Tree:
+    def decision_record(self, labels: Sequence[str], ids: Sequence[int]) -> Decision:
         """The decision as the sidecar holds it, given each column's prototype id."""
 
     def start_epoch(self, steps: int) -> None:

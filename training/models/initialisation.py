@@ -31,6 +31,10 @@ def initialise_addon(head: Head, statistics: FeatureStatistics) -> Tensor:
     scatter = Scatter(int(classes.max()) + 1).add(cells, classes)
     shrinkage = max(_LEAST_SHRINKAGE, channels / (channels + _PHOTOS_PER_CHANNEL * photos))
     addon.centre.copy_(scatter.means.mean(0))
+    if head.normal is not None:
+        # Halfway to what was found, so that a normal region is unlike every prototype.
+        found = statistics.outlines[statistics.classes != head.normal, 0].mean(0)
+        addon.centre.copy_((scatter.means[head.normal] + found) / 2)
     addon.whiten.copy_(whitening(scatter.within, shrinkage))
     flat = addon.whitened(cells)
     scale = flat.std().clamp(min=1e-6)

@@ -22,8 +22,10 @@ class Network(nn.Module):
         self.head = head
         # [K, C]: each class's mean pooled feature, at unit length.
         self.class_centres = nn.Buffer(torch.zeros(classes, sight.channels))
-        # The whole photo is looked at too if the regions leave the head less sure than this.
-        self.widen_below = nn.Buffer(torch.tensor(NEVER), persistent=self.chooser is not None)
+        # While the head is less sure than these, it gets the next region, and then the whole photo.
+        stored = self.chooser is not None
+        self.look_on_below = nn.Buffer(torch.tensor(-NEVER), persistent=stored)
+        self.widen_below = nn.Buffer(torch.tensor(NEVER), persistent=stored)
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:
         """For pixels [N, H, W, 3] in 0..255."""
@@ -32,12 +34,13 @@ class Network(nn.Module):
         corners, crops = self.chooser(image)
         return self.read_regions(self.backbone.each_alone(crops)) | {"regions": corners}
 
-    def latent_at(self, image: Tensor, place: Prototype) -> Tensor:
-        """[D]: what the network makes of a prototype's place in `image` [H, W, 3]."""
+    def feature_at(self, image: Tensor, place: Prototype) -> Tensor:
+        """[C]: what the backbone makes of a prototype's place in `image` [H, W, 3]."""
         if self.chooser is None:
-            return self(image[None])["latent"][0, place.cell]
-        crop = self.chooser.windows.cut(image[None], torch.tensor([[place.corners]]))
-        return self.head.addon(self.backbone.each_alone(crop))[0, 0]
+            cells = average_window(self.backbone(image[None])[0], self.backbone.grid)
+            return cells[0, place.cell]
+        corners = torch.tensor([[place.corners]], device=image.device)
+        return self.backbone.each_alone(self.chooser.windows.cut(image[None], corners))[0, 0]
 
     def read_whole_photo(self, features: Tensor, pooled: Tensor) -> dict[str, Tensor]:
         cells = average_window(features, self.backbone.grid)
@@ -45,18 +48,16 @@ class Network(nn.Module):
 
     def read_regions(self, features: Tensor) -> dict[str, Tensor]:
         """features [N, R, C], of the chosen regions and then the whole photo."""
-        return self.read(features, features[:, :-1].mean(1)) | {"features": features}
+        return self.read(features, features[:, 0]) | {"features": features}
 
     def read(self, cells: Tensor, pooled: Tensor) -> dict[str, Tensor]:
         """The outputs, from what a feature store holds. The decision never sees `pooled`."""
         latent, maps, similarities, places = self.head.match(cells)
         looks = {}
         if self.chooser is not None:
-            chosen, whole = maps[:, :-1], maps[:, -1:]
-            widened = self.head.sureness(chosen.amax(1)) < self.widen_below
-            maps = torch.cat([chosen, whole.where(widened[:, None, None], _UNSEEN)], 1)
-            similarities, places = maps.amax(1), maps.argmax(1)
-            looks = {"widened": widened, "whole": whole[:, 0]}
+            taken, similarities, places = self._look_in_turn(maps)
+            looks = {"looks": taken.sum(1), "widened": taken[:, -1], "whole": maps[:, -1]}
+            maps = maps.where(taken[..., None], _UNSEEN)
         return {
             **self.head.decide(similarities),
             "similarities": similarities,
@@ -67,3 +68,19 @@ class Network(nn.Module):
             "familiarity": (unit(pooled) @ self.class_centres.T).amax(1),
             **looks,
         }
+
+    def _look_in_turn(self, maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For maps [N, R, P]: the looks taken [N, R], the best similarities, and their regions."""
+        best, *later = maps.unbind(1)
+        places = torch.zeros_like(best, dtype=torch.long)
+        taken = [torch.ones_like(best[:, 0], dtype=torch.bool)]
+        for region, found in enumerate(later, 1):
+            wide = region == len(later)
+            unsure = self.head.sureness(best) < (self.widen_below if wide else self.look_on_below)
+            if self.head.normal is not None and not wide:
+                # To have found nothing so far is no reason to stop looking.
+                unsure = unsure | (self.head.decide(best)["label"] == self.head.normal)
+            taken.append(taken[-1] & unsure)
+            closer = taken[-1][:, None] & (found > best)
+            best, places = found.where(closer, best), places.masked_fill(closer, region)
+        return torch.stack(taken, 1), best, places

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from protolens.runtime.boxes import cell_box, seen_box
+from protolens.runtime.boxes import cell_box, percentile_box, seen_box
 from protolens.runtime.images import Encoded
 from protolens.runtime.parallel import in_order, progress
 from protolens.schemas.reasoning import Prototype
@@ -16,7 +16,7 @@ from protolens.training.loop.lesson import Lesson
 from protolens.training.models.head import Head
 from protolens.training.models.similarity import similarity_maps
 
-_PHOTOS_AT_ONCE = 64
+_PHOTOS_AT_ONCE, _NEARLY_AS_WELL = 64, 0.15
 
 
 class Patch(NamedTuple):
@@ -53,6 +53,7 @@ def project(
         places = store.source_cells(features, recipe.source_share)
         cells = features.cells.take_along_dim(places[..., None], 1)
         maps = similarity_maps(head.similarity, head.addon(cells), head.vectors[eligible]).cpu()
+        maps[lesson.unmarked(chunk, maps.shape[1])] = -torch.inf
         if barred is not None:
             maps[barred(chunk, features.cells).cpu().gather(1, places.cpu())] = -torch.inf
         for column, (photo, place, value) in zip(
@@ -62,6 +63,32 @@ def project(
                 best[column], head.sources[column] = value, cells[photo, place]
                 patches[column] = Patch(chunk[photo], int(places[photo, place]))
     return dict(sorted(patches.items()))
+
+
+@torch.no_grad()
+def keep_earlier_patches(head: Head, patches: list[Patch], lesson: Lesson) -> list[Patch]:
+    """Put an earlier run's patches back where they do nearly as well, and named ones anyway."""
+    patches, entries = list(patches), {entry.hash: entry for entry in lesson.training}
+    earlier = [
+        (Patch(entries[each.source], each.cell), each.name is not None)
+        for each in lesson.guidance.earlier_patches
+        if each.source in entries and entries[each.source].label == each.label
+    ]
+    wanted = {patch for patch, _ in earlier}
+    free = [column for column, patch in enumerate(patches) if patch not in wanted]
+    for patch, named in sorted(earlier, key=lambda each: not each[1]):
+        columns = [column for column in free if patches[column].entry.label == patch.entry.label]
+        if patch in patches or not columns:
+            continue
+        feature = lesson.store.load([patch.entry]).cells[0, patch.cell]
+        loss, column = min(
+            (head.cosine_to(at, head.sources[at]) - head.cosine_to(at, feature), at)
+            for at in columns
+        )
+        if named or loss <= _NEARLY_AS_WELL:
+            patches[column], head.sources[column] = patch, feature
+            free.remove(column)
+    return patches
 
 
 def _choose(maps: Tensor, distinct: bool) -> list[tuple[int, int, float]]:
@@ -79,7 +106,7 @@ def _choose(maps: Tensor, distinct: bool) -> list[tuple[int, int, float]]:
     return choices
 
 
-def describe_patches(patches: dict[int, Patch], lesson: Lesson) -> list[Prototype]:
+def describe_patches(patches: dict[int, Patch], lesson: Lesson, head: Head) -> list[Prototype]:
     """Records for patches by prototype id, in the order given."""
     sight, store = lesson.sight, lesson.store
 
@@ -90,6 +117,12 @@ def describe_patches(patches: dict[int, Patch], lesson: Lesson) -> list[Prototyp
             box = seen = seen_box(corners, sight.size, width, height)
         else:
             box, seen = cell_box(cell, sight.grid, width, height), (0, 0, width, height)
+            if sight.grid.percentile_boxes:
+                latent = head.addon(store.load([entry]).cells)
+                values = similarity_maps(head.similarity, latent, latent[:, cell]).flatten()
+                x0, y0, x1, y1 = wide = percentile_box(values.cpu().numpy(), width, height)
+                # A bundle may show at most half of a photo.
+                box = wide if (x1 - x0) * (y1 - y0) <= width * height / 2 else box
         place = {"cell": cell, "box": box, "seen": seen, "corners": corners}
         return Prototype.model_validate(
             place | {"id": id_, "label": entry.label, "source": entry.hash}

@@ -1,7 +1,7 @@
 """What each kind of model supplies: its recipes, its head, and the stages that train it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from torch import Tensor
@@ -26,6 +26,7 @@ PAPER: dict[str, Any] = {
     "backbone": "resnet50.a1_in1k",
     "anchoring": Stage(epochs=0),
     "distinct_sources": False,
+    "balancing": 0,
 }
 
 
@@ -41,8 +42,15 @@ class Stages(ABC):
 
     @staticmethod
     @abstractmethod
-    def blank_head(recipe: Recipe, channels: int, classes: int, weights: dict[str, Tensor]) -> Head:
-        """A head of the shape that a stored run's `weights` need."""
+    def blank_head(
+        recipe: Recipe, channels: int, classes: int, normal: int | None, weights: dict[str, Tensor]
+    ) -> Head:
+        """A head of the shape that its stored `weights` need. It adds those that a format lacks."""
+
+    @staticmethod
+    @abstractmethod
+    def joined(heads: Sequence[Head], channels: Sequence[slice] | None = None) -> Head:
+        """The heads as one ensemble. `channels` is each one's part of the features, if not all."""
 
     @abstractmethod
     def train(self) -> tuple[Network, list[Patch]]:
@@ -57,12 +65,17 @@ class Stages(ABC):
         lesson, sight = self.lesson, self.lesson.sight
         network = Network(sight, head, len(lesson.labels)).to(sight.backbone.mean.device)
         for number, stage in enumerate(self.recipe.stages, 1):
-            lesson.fit(f"stage {number}", stage, network)
+            self.fit(f"stage {number}", stage, network)
         network.requires_grad_(False).class_centres.copy_(unit(lesson.statistics.pooled_means))
         return network
 
-    def anchor(self, network: Network) -> None:
+    def fit(self, title: str, stage: Stage, network: Network) -> None:
+        self.lesson.fit(title, stage, network)
+
+    def anchor(
+        self, network: Network, title: str = "anchoring", stage: Stage | None = None
+    ) -> None:
         """Each prototype stays its source patch while the add-on wins back what projection cost."""
         network.head.anchored = True
-        self.lesson.fit("anchoring", self.recipe.anchoring, network)
+        self.fit(title, stage or self.recipe.anchoring, network)
         network.head.settle()

@@ -33,6 +33,11 @@ def ban(run: Run, photos: Photos, ids: Set[int], marked: Set[str] = frozenset())
 
     Prototypes that show such a mark go too, as do unnamed look-alikes. `run` is left as it is.
     """
+    if run.record.recipe.members > 1:
+        raise UserError(
+            "A ban needs a run of one member. Train the members with different seeds, revise each, "
+            "and export them together."
+        )
     run = replace(run, network=copy.deepcopy(run.network).to(pick_device()))
     record, network, head = run.record, run.network, run.network.head
     marks = _banned_marks(run, photos, ids, marked)
@@ -49,15 +54,16 @@ def ban(run: Run, photos: Photos, ids: Set[int], marked: Set[str] = frozenset())
             for mark in marks
         )
 
-    asked = [each for each in record.prototypes if each.id in ids and not on_mark(each)]
+    asked = [each for each in record.prototypes if each.id in ids]
+    asked = [each for each in (*asked, *record.banned) if not on_mark(each)]
     resembles = LookAlikes(lesson, asked).among(head.sources)
     removed = {
         column: each
         for column, each in enumerate(record.prototypes)
         if each.id in ids or on_mark(each) or (resembles[column] and each.name is None)
     }
-    # Every id that ever left the model is among the banned.
-    unused = itertools.count(1 + max(each.id for each in (*record.prototypes, *record.banned)))
+    known = (*record.prototypes, *record.banned)
+    unused = itertools.count(max(record.unused_id, 1 + max(each.id for each in known)))
     banned = [*record.banned, *(m.as_record(next(unused)) for m in new_marks), *removed.values()]
     # What lies beside a mark is not banned with it.
     alike = LookAlikes(lesson, [each for each in banned if not on_mark(each)])
@@ -68,12 +74,12 @@ def ban(run: Run, photos: Photos, ids: Set[int], marked: Set[str] = frozenset())
         chosen = choose_again(head, lesson, record, removed, alike, marks)
         refit(network, lesson)
 
-    fresh = describe_patches({next(unused): each for each in chosen}, lesson)
+    fresh = describe_patches({next(unused): each for each in chosen}, lesson, head)
     replacements = dict(zip((each.id for each in removed.values()), fresh, strict=True))
     prototypes = [replacements.get(each.id, each) for each in record.prototypes]
     decision = head.decision_record(record.labels, [each.id for each in prototypes])
     changes = {"prototypes": prototypes, "decision": decision, "banned": banned}
-    record = measured(record.model_copy(update=changes), network, lesson)
+    record = measured(record.model_copy(update=changes), network, lesson, "revised")
     revised = replace(run, record=record, network=network.cpu())
     return Ban(revised, replacements, new_marks, before, record.stages[-1].accuracy)
 

@@ -59,8 +59,7 @@ def turn_away(chooser: Chooser, lesson: Lesson, marks: Sequence[Mark]) -> None:
     pairs = (pair for mark in marks for pair in _pairs(lesson, mark, -(-count // len(marks))))
     glances, targets = [], []
     for pixels, area in progress(pairs, "Glancing", count):
-        cells = chooser.glance(chooser.windows.whole(pixels))
-        interest = chooser.interest(cells[0])[:, 0].softmax(0)
+        interest = chooser.interest_in(cells := chooser.glance_at(pixels))[0]
         covered = functional.adaptive_max_pool2d(area[None], chooser.glance.side).flatten()
         glances.append(cells.cpu().bfloat16())
         targets += [interest.cpu(), (interest * (1 - covered)).cpu()]

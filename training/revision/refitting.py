@@ -5,7 +5,8 @@ import torch
 from protolens.data.photos import Photos
 from protolens.schemas.recipe import Stage
 from protolens.schemas.run import RunRecord
-from protolens.training.held_out import Fold, held_out_figures, widening_threshold
+from protolens.training.guidance import Guidance
+from protolens.training.held_out import Fold, held_out_figures, look_thresholds
 from protolens.training.loop.lesson import Lesson
 from protolens.training.loop.validation import never_predicted, note_stage, outputs_of
 from protolens.training.models.addons import unit
@@ -28,9 +29,8 @@ def lesson_for(run: Run, photos: Photos) -> Lesson:
         "least_epoch": recipe.least_epoch or _LEAST_EPOCH,
     }
     splits = record.photos("train"), record.photos("val")
-    return Lesson(
-        recipe.model_copy(update=changes), run.network.sight, photos, record.labels, *splits
-    )
+    recipe, guidance = recipe.model_copy(update=changes), Guidance(record.normal)
+    return Lesson(recipe, run.network.sight, photos, record.labels, *splits, guidance=guidance)
 
 
 def accuracy(network: Network, lesson: Lesson) -> float:
@@ -44,20 +44,21 @@ def refit(network: Network, lesson: Lesson) -> None:
     STAGES[lesson.recipe.kind](lesson).refit(network)
 
 
-def measured(record: RunRecord, network: Network, lesson: Lesson) -> RunRecord:
-    """Choose the wide look's threshold again, and measure the result on the validation photos.
+def measured(record: RunRecord, network: Network, lesson: Lesson, stage: str) -> RunRecord:
+    """Choose again when to look further, and measure the result on the validation photos.
 
-    A cross-validation was of models that knew nothing of the ban, so it is not carried over.
+    A cross-validation was of models that knew nothing of the change, so it is not carried over.
     """
+    former = float(network.look_on_below), float(network.widen_below)
     # Only the mean is used, and the probe has not changed.
     probe_right = torch.full((len(lesson.held_out),), record.probe_accuracy, dtype=torch.float64)
-    fold, former = Fold(lesson, network, record, probe_right), float(network.widen_below)
-    widen_below = widening_threshold([fold])
+    fold = Fold(lesson, network, record, probe_right)
+    thresholds = look_thresholds([fold])
     if any(entry.fold is not None for entry in record.manifest):
-        # These few photos cannot show that less widening is enough than all the folds asked for.
-        widen_below = max(widen_below, former)
-    figures = held_out_figures([fold], widen_below)
-    note_stage(lesson, "revised", network, fold.outputs(widen_below)["label"])
+        # These few photos cannot show that less looking is enough than all the folds asked for.
+        thresholds = max(thresholds[0], former[0]), max(thresholds[1], former[1])
+    figures = held_out_figures([fold], thresholds)
+    note_stage(lesson, stage, network, fold.outputs(*thresholds)["label"])
     changes = {
         "stages": [*record.stages, lesson.figures[-1]],
         "held_out": figures,

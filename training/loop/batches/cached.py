@@ -38,9 +38,10 @@ class CachedBatches(Batches):
         self._starts = self._counts.cumsum(0) - self._counts
         directions = statistics.teacher.directions
         self._near = (directions @ directions.T).topk(min(_NEAR_CLASSES, len(directions))).indices
-        # A photo that does not get the wide look has its first region again in that place.
+        # A photo has its first region again in the place of each look that it does not get.
         regions = recipe.regions
         self._narrow_share = 1 - regions.wide_share * regions.may_widen if regions else 0
+        self._first_only_share = regions.first_only_share if regions else 0
 
     def batch(self, indices: Tensor) -> tuple[Tensor, Tensor]:
         recipe, statistics, count = self.recipe, self._statistics, len(indices)
@@ -49,9 +50,8 @@ class CachedBatches(Batches):
         any_class = torch.randint(self.class_count, (count,))
         drawn = [self._photo_of(each) for each in (classes, neighbours, any_class, any_class)]
         mixing = torch.rand(count, 1) * recipe.feature_mixing
-        narrow = torch.rand(count) < self._narrow_share
-        indices, classes, mixing, narrow, kin, partner, one, other = map(
-            own_share, (indices, classes, mixing, narrow, *drawn)
+        indices, classes, mixing, looks, kin, partner, one, other = map(
+            own_share, (indices, classes, mixing, torch.rand(count), *drawn)
         )
 
         def shift(own: Tensor, sample: Tensor) -> Tensor:
@@ -62,7 +62,8 @@ class CachedBatches(Batches):
 
         cells, outline, summary = (column[indices].float() for column in self._columns)
         cells += shift(outline, statistics.outlines)
-        cells[narrow, -1] = cells[narrow, 0]
+        narrow, first_only = looks < self._narrow_share, looks < self._first_only_share
+        cells[narrow, -1], cells[first_only] = cells[narrow, 0], cells[first_only, :1]
         labels = self._one_hot(classes).lerp(self._one_hot(statistics.classes[partner]), mixing)
         summary = functional.normalize(summary + shift(summary, self._summaries))
         cosines = summary @ statistics.teacher.directions.T

@@ -30,7 +30,7 @@ def confirm_leaves(head: TreeHead, patches: list[Patch], lesson: Lesson) -> list
     root, counts = head.root(), [*head.counts]
     vectors: list[Tensor] = []
     size = min(_PATCHES, head.settings.patches_per_question)
-    for leaf in (each for each in by_elimination if each >= 0):
+    for leaf in (each for each in by_elimination if each >= 0 and classes[each] != head.normal):
         root = shape.replacing(root, leaf, Fork(len(asked), leaf, len(counts)))
         first = len(patches) + size * len(vectors)
         asked.append(list(range(first, first + size)))
@@ -39,6 +39,8 @@ def confirm_leaves(head: TreeHead, patches: list[Patch], lesson: Lesson) -> list
         own = statistics.outlines[statistics.classes == classes[leaf]].to(head.turns.device)
         vectors.append(cluster_centres(head.addon(own.flatten(0, 1)), size))
 
+    if not vectors:
+        return patches
     head.add_columns(torch.cat(vectors))
     columns = head.rearrange(root, torch.stack(counts), asked)
     added = torch.tensor(columns, device=head.turns.device) >= len(patches)

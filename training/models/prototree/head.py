@@ -13,6 +13,8 @@ from protolens.training.models.head import Head
 from protolens.training.models.prototree import shape
 from protolens.training.models.similarity import max_over_cells, similarity_maps
 
+_BY_ELIMINATION = 0.1
+
 
 class TreeHead(Head):
     def __init__(
@@ -21,20 +23,20 @@ class TreeHead(Head):
         channels: int,
         classes: int,
         children: Tensor,
-        sizes: Tensor | None = None,
+        asked: list[list[int]] | None = None,
         words: int = 0,
     ) -> None:
-        """`sizes` [nodes] counts each question's prototypes, which lie side by side."""
+        """`asked` has each node's columns, which nodes may share. By default each has its own."""
         assert recipe.tree is not None
         self.settings = recipe.tree
-        sizes = torch.ones(len(children), dtype=torch.long) if sizes is None else sizes
-        super().__init__(recipe, channels, int(sizes.sum()), words)
+        asked = asked or [[node] for node in range(len(children))]
+        super().__init__(recipe, channels, 1 + max(map(max, asked)), words)
         nn.init.normal_(self.vectors, 0.5, 0.1)
         self.thresholds = nn.Parameter(torch.full((len(children),), 0.5))
         # [leaves, K]: the paper's c, soft counts that are used as logits.
         self.counts: Tensor = nn.Buffer(torch.zeros(len(children) + 1, classes))
         self.steepness = nn.Buffer(torch.tensor(float(self.settings.steepness[0])))
-        self._take_shape(children, sizes)
+        self._take_shape(children, asked)
 
     def closest(self, similarities: Tensor) -> Tensor:
         """[N, P] to [N, nodes]: the similarity of each question's closest prototype."""
@@ -42,7 +44,7 @@ class TreeHead(Head):
             return similarities[:, self.questions].amax(2)
         # The gradient of one gather is far cheaper than that of the maximum.
         slots = similarities.detach()[:, self.questions].argmax(2)
-        return similarities.gather(1, self.questions[:, 0] + slots)
+        return similarities.gather(1, self.questions.T.gather(0, slots))
 
     def log_reach(self, similarities: Tensor) -> Tensor:
         """log pi [N, leaves]: the chance of reaching each leaf."""
@@ -61,23 +63,25 @@ class TreeHead(Head):
         return (reach @ self._distributions() + 1e-300).log().float()
 
     def decide(self, similarities: Tensor) -> dict[str, Tensor]:
-        leaf = self._greedy_leaf(self.closest(similarities))
+        leaf = self.greedy_leaf(self.closest(similarities))
         return {
             "label": self.leaf_classes()[leaf],
             "leaf": leaf + len(self.child_ids),
-            "path": self.turns.int()[leaf],
+            "path": self.turns.to(torch.int8)[leaf].int(),
         }
 
     def sureness(self, similarities: Tensor) -> Tensor:
         """log pi of the greedy leaf."""
         closest = self.closest(similarities)
-        calls = (self.steepness * (closest - self.thresholds).abs()).sigmoid().log()
-        return (calls * self.turns[self._greedy_leaf(closest)].abs()).sum(1)
+        leaf = self.greedy_leaf(closest)
+        margins = (closest - self.thresholds).gather(1, self.path_nodes[leaf]).abs()
+        return ((self.steepness * margins).sigmoid().log() * self.path_turns[leaf].abs()).sum(1)
 
-    def _greedy_leaf(self, closest: Tensor) -> Tensor:
+    def greedy_leaf(self, closest: Tensor) -> Tensor:
         """The only leaf with whose every turn the answers agree."""
         answers = (closest > self.thresholds).float() * 2 - 1
-        return (answers @ self.turns.T - self.turns.abs().sum(1)).argmax(1)
+        agreeing = (answers[:, self.path_nodes] * self.path_turns).sum(2)
+        return (agreeing - self.path_turns.abs().sum(1)).argmax(1)
 
     def max_path_labels(self, similarities: Tensor) -> Tensor:
         return self.leaf_classes()[self.log_reach(similarities).argmax(1)]
@@ -92,6 +96,9 @@ class TreeHead(Head):
             self.steepness.fill_(first + (last - first) * done)
         with full_precision(cells):
             reach, leaves = self.log_reach(similarities).double().exp(), self._distributions()
+            if self.anchored and self.normal is None:
+                # The last leaf is reached by "no" alone, which is a poor reason for any class.
+                leaves[-1] *= _BY_ELIMINATION
             prediction = reach @ leaves + 1e-300
             terms = {"identification": -(targets * prediction.log()).sum(1).mean().float()}
             # The terms pi x softmax(c) x y / y^ are summed over images, and then over classes.
@@ -120,10 +127,17 @@ class TreeHead(Head):
         """[K, nodes]: whether a class has a leaf on a node's present side."""
         return self._classes_below(self.turns > 0)
 
+    def by_column(self, flags: Tensor) -> Tensor:
+        """[K, nodes] to [K, P]: whether any node that asks about a prototype is flagged."""
+        held = flags.new_zeros(len(self.questions), len(self.vectors), dtype=torch.float32)
+        return flags.float() @ held.scatter(1, self.questions, 1) > 0
+
     def source_classes(self) -> Tensor:
         """The classes below a node: on its present side in a hierarchy, else on either."""
         below = self._classes_below(self.turns != 0 if self.settings.height else self.turns > 0)
-        return below.repeat_interleave(self.question_sizes, 1)
+        if self.normal is not None:
+            below[self.normal] = False
+        return self.by_column(below)
 
     def _classes_below(self, sides: Tensor) -> Tensor:
         leaves = functional.one_hot(self.leaf_classes(), self.counts.shape[1]).float()
@@ -156,24 +170,37 @@ class TreeHead(Head):
         self.vectors = nn.Parameter(torch.cat([self.vectors, vectors]), requires_grad=False)
         self.sources = functional.pad(self.sources, (0, 0, 0, len(vectors)))
 
-    def rearrange(self, root: shape.Branch, counts: Tensor, asked: list[list[int]]) -> list[int]:
-        """Become `root`, whose leaves index `counts` and whose nodes `asked`.
+    def rearrange(
+        self,
+        root: shape.Branch,
+        counts: Tensor,
+        asked: list[list[int]],
+        thresholds: Tensor | None = None,
+    ) -> list[int]:
+        """Become `root`, whose leaves index `counts`, and whose nodes `asked` and `thresholds`.
 
-        It returns the former column of each prototype.
+        The prototypes that are still asked about keep their order. It returns their former columns.
         """
-        nodes, device = [fork.node for fork in shape.forks(root)], counts.device
-        columns = [column for node in nodes for column in asked[node]]
-        thresholds = functional.pad(self.thresholds, (0, len(asked) - len(self.thresholds)))
+        nodes = [fork.node for fork in shape.forks(root)]
+        columns = sorted({column for node in nodes for column in asked[node]})
+        if thresholds is None:
+            thresholds = functional.pad(self.thresholds, (0, len(asked) - len(self.thresholds)))
         self.vectors = nn.Parameter(self.vectors[columns], requires_grad=False)
         self.thresholds = nn.Parameter(thresholds[nodes], requires_grad=False)
         self.sources, self.counts = self.sources[columns], counts[shape.leaves(root)]
-        sizes = torch.tensor([len(asked[node]) for node in nodes], device=device)
-        self._take_shape(shape.to_children(root).to(device), sizes)
+        moved = {former: column for column, former in enumerate(columns)}
+        asked = [[moved[former] for former in asked[node]] for node in nodes]
+        self._take_shape(shape.to_children(root).to(counts.device), asked)
         return columns
 
-    def _take_shape(self, children: Tensor, sizes: Tensor) -> None:
-        self.child_ids, self.question_sizes = nn.Buffer(children), nn.Buffer(sizes)
-        self.turns = nn.Buffer(shape.turns(children), persistent=False)  # [leaves, nodes]
+    def _take_shape(self, children: Tensor, asked: list[list[int]]) -> None:
         # [nodes, largest size]: each question's columns, of which the last is repeated.
-        slots = torch.arange(int(sizes.max()), device=sizes.device).minimum(sizes[:, None] - 1)
-        self.questions = nn.Buffer((sizes.cumsum(0) - sizes)[:, None] + slots, persistent=False)
+        width = max(map(len, asked))
+        padded = [columns + columns[-1:] * (width - len(columns)) for columns in asked]
+        self.questions: Tensor = nn.Buffer(torch.tensor(padded, device=children.device))
+        self.child_ids = nn.Buffer(children)
+        self.turns = nn.Buffer(turns := shape.turns(children), persistent=False)  # [leaves, nodes]
+        # The same without most of its zeros, for a fast walk: [leaves, longest path].
+        nodes = turns.abs().topk(int(turns.abs().sum(1).max())).indices
+        self.path_nodes = nn.Buffer(nodes, persistent=False)
+        self.path_turns = nn.Buffer(turns.gather(1, nodes), persistent=False)

@@ -7,16 +7,17 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from torch import Tensor
 from torch.nn import functional
 
-from protolens.schemas.recipe import Recipe
 from protolens.training.features.scatter import Scatter, mean_by, whitening
 from protolens.training.features.statistics import FeatureStatistics
+from protolens.training.loop.batches import epoch_size
+from protolens.training.loop.lesson import Lesson
 from protolens.training.models.addons import unit
 from protolens.training.models.initialisation import cluster_centres, initialise_addon
 from protolens.training.models.prototree import shape, thresholds
 from protolens.training.models.prototree.head import TreeHead
 from protolens.training.models.prototree.shape import Branch, Fork
 
-_LEAST_CLUSTER = 4
+_LEAST_CLUSTER, _AXES_KEPT = 4, 0.15
 # Light whitening: more of it separates classes better, but makes the tree deep and lopsided.
 _SHRINKAGES = 0.7, 0.75, 0.8, 0.85
 # A question gets a patch for each leaf on its present side, or its share of this many.
@@ -35,10 +36,11 @@ class Hierarchy:
 
 
 @torch.no_grad()
-def grown_tree(recipe: Recipe, statistics: FeatureStatistics, epoch_size: int) -> TreeHead:
+def hierarchy_head(lesson: Lesson) -> TreeHead:
     """Its leaves start from the photos of their cluster."""
+    recipe, statistics = lesson.recipe, lesson.statistics
     assert recipe.tree is not None
-    hierarchy = grow(statistics, recipe.tree.clusters_per_class)
+    hierarchy = grow(statistics, recipe.tree.clusters_per_class, lesson.normal, lesson.member > 0)
     leaf_of, leaf_classes = hierarchy.leaf_of, hierarchy.leaf_classes
     present, (classes, channels) = (
         shape.turns(hierarchy.children) > 0,
@@ -49,7 +51,9 @@ def grown_tree(recipe: Recipe, statistics: FeatureStatistics, epoch_size: int) -
         .clamp(_LEAST_PATCHES // len(present))
         .clamp(max=recipe.tree.patches_per_question)
     )
-    head = TreeHead(recipe, channels, classes, hierarchy.children, sizes)
+    asked = [each.tolist() for each in torch.arange(int(sizes.sum())).split(sizes.tolist())]
+    head = TreeHead(recipe, channels, classes, hierarchy.children, asked)
+    head.normal = lesson.normal
 
     latent = unit(initialise_addon(head, statistics).mean(1))
     centres = unit(mean_by(latent, leaf_of))
@@ -57,38 +61,56 @@ def grown_tree(recipe: Recipe, statistics: FeatureStatistics, epoch_size: int) -
         points = centres[side] if side.sum() >= len(columns) else latent[side[leaf_of]]
         head.vectors[columns] = cluster_centres(points, len(columns))
     shares = leaf_of.bincount() / statistics.classes.bincount()[leaf_classes]
-    head.counts.copy_(functional.one_hot(leaf_classes) * shares[:, None] * epoch_size / classes)
+    epoch = epoch_size(recipe, lesson.classes_of(lesson.training))
+    head.counts.copy_(functional.one_hot(leaf_classes) * shares[:, None] * epoch / classes)
     thresholds.centre(head, statistics, head.turns[leaf_of])
     return head
 
 
-def grow(statistics: FeatureStatistics, clusters_per_class: int) -> Hierarchy:
+def grow(
+    statistics: FeatureStatistics, clusters_per_class: int, normal: int | None, varied: bool
+) -> Hierarchy:
     """The shallowest of a few: a small change in the features can move the mean path by a step."""
     classes, centred = statistics.classes, statistics.summaries - statistics.teacher.centre
     within = Scatter(len(statistics.pooled_means)).add(centred, classes).within
     spaces = (centred @ whitening(within, shrinkage) for shrinkage in _SHRINKAGES)
-    trees = (_ward_tree(points, classes, clusters_per_class) for points in spaces)
+    if varied:
+        # A forest's trees should go wrong in different places, so each weighs the axes its own way.
+        spaces = (points * (torch.rand(points.shape[1]) < _AXES_KEPT) for points in spaces)
+    trees = (_ward_tree(points, classes, clusters_per_class, normal) for points in spaces)
     return min(trees, key=lambda tree: tree.mean_path)
 
 
-def _ward_tree(points: Tensor, classes: Tensor, clusters_per_class: int) -> Hierarchy:
-    """Ward linkage over cluster means, such as the males and the females of each species."""
+def _ward_tree(
+    points: Tensor, classes: Tensor, clusters_per_class: int, normal: int | None
+) -> Hierarchy:
+    """Ward linkage over cluster means, such as the males and the females of each species.
+
+    The normal class is what is left when every answer is no.
+    """
     clusters, found = torch.zeros_like(classes), 0
-    for members in torch.arange(len(points)).split(classes.bincount().tolist()):
-        clusters[members] = found + _split(points[members], clusters_per_class)
-        found = int(clusters[members].max()) + 1
-    means = unit(mean_by(points, clusters))
+    for label, members in enumerate(torch.arange(len(points)).split(classes.bincount().tolist())):
+        if label != normal:
+            clusters[members] = found + _split(points[members], clusters_per_class)
+            found = int(clusters[members].max()) + 1
+    if normal is not None:
+        clusters[classes == normal] = found
+    means = unit(mean_by(points, clusters))[:found].double().numpy()
 
     branches: list[Branch] = list(range(found))
     sizes = [1] * found
-    for node, (one, other, _, size) in enumerate(linkage(means.double().numpy(), "ward")):
+    for node, (one, other, _, size) in enumerate(linkage(means, "ward") if found > 1 else ()):
         # The smaller side is "present": a few patches can stand for a few classes, not for most.
         smaller, larger = sorted((int(one), int(other)), key=sizes.__getitem__)
         branches.append(Fork(node, branches[smaller], branches[larger]))
         sizes.append(int(size))
-    leaf_of = torch.tensor(shape.leaves(branches[-1])).argsort()[clusters]
-    leaf_classes = torch.zeros(found, dtype=torch.long).scatter(0, leaf_of, classes)
-    return Hierarchy(shape.to_children(branches[-1]), leaf_of, leaf_classes)
+    root = branches[-1]
+    if normal is not None:
+        last = shape.leaves(root)[-1]
+        root = shape.replacing(root, last, Fork(found - 1, last, found))
+    leaf_of = torch.tensor(shape.leaves(root)).argsort()[clusters]
+    leaf_classes = classes.new_zeros(len(shape.leaves(root))).scatter(0, leaf_of, classes)
+    return Hierarchy(shape.to_children(root), leaf_of, leaf_classes)
 
 
 def _split(points: Tensor, most: int) -> Tensor:

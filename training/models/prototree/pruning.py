@@ -11,6 +11,9 @@ from protolens.training.models.prototree import shape
 from protolens.training.models.prototree.head import TreeHead
 from protolens.training.models.prototree.shape import Branch, Fork
 
+# Two thresholds for one question lie at least this far apart, so that photos fall between them.
+_NARROWEST = 0.01
+
 
 def decisive_leaves(counts: Tensor) -> set[int]:
     """Leaves whose best class is clearly above chance: 2 / K, capped for very few classes."""
@@ -48,13 +51,31 @@ def prune(head: TreeHead) -> list[int]:
         root = merged(root, counts)
         spare = math.ceil(head.settings.spare_leaves * counts.shape[1])
         root = shape.keeping(root, busiest_leaves(shape.leaves(root), counts, spare))
-    if root is None or isinstance(root := merged(root, counts), int):
+        root = root if root is None else merged(root, counts)
+    if root is None or len(counts[shape.leaves(root)].argmax(1).unique()) < 2:
         raise UserError(
             "The tree did not learn to tell any two classes apart, so pruning would leave nothing. "
             "Train for more epochs, or check the labels."
         )
     head.rearrange(root, counts, head.asked())
     return shape.leaves(root)
+
+
+def drop_foregone_questions(head: TreeHead) -> None:
+    """A question that is asked again goes, if the earlier answers already settle it."""
+    asked, thresholds = head.asked(), head.thresholds.tolist()
+
+    def open_part(branch: Branch, known: dict[int, tuple[float, float]]) -> Branch:
+        if isinstance(branch, int):
+            return branch
+        question, line = asked[branch.node][0], thresholds[branch.node]
+        low, high = known.get(question, (-math.inf, math.inf))
+        if not low + _NARROWEST < line < high - _NARROWEST:
+            return open_part(branch.present if line - low < high - line else branch.absent, known)
+        present = open_part(branch.present, known | {question: (line, high)})
+        return Fork(branch.node, present, open_part(branch.absent, known | {question: (low, line)}))
+
+    head.rearrange(open_part(head.root(), {}), head.counts, asked)
 
 
 def without_repeats(head: TreeHead, patches: list[Patch]) -> list[Patch]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from protolens.schemas.recipe import Recipe, RegionSettings, Stage, TreeSettings
+from protolens.schemas.recipe import Growth, Recipe, RegionSettings, Stage, TreeSettings
 from protolens.training.models.stages import FAST, PAPER
 
 _FAST_RATES: dict[str, Any] = {
@@ -27,7 +27,18 @@ RECIPES = {
         distinct_sources=True,
         stages=[Stage(epochs=8, **_FAST_RATES)],
         anchoring=Stage(epochs=30, **_FAST_RATES),
-        tree=TreeSettings(spare_leaves=0.5, patches_per_question=8, steepness=(12, 20)),
+        tree=TreeSettings(
+            spare_leaves=0.5,
+            patches_per_question=8,
+            steepness=(12, 20),
+            growth=Growth(
+                levels=4,
+                noise=1,
+                step_cost=0.01,
+                question_cost=0.02,
+                tuning=Stage(epochs=15, addon_rate=1e-3, decision_rate=1e-3, weight_decay=0.01),
+            ),
+        ),
     ),
     "paper": Recipe(
         kind="prototree",

@@ -1,22 +1,28 @@
-"""ProtoTree's stages: learn a soft tree, prune it, project it, anchor it, and harden it."""
+"""ProtoTree's stages: learn a soft tree, prune, project, anchor, grow and harden it."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from protolens.schemas.errors import UserError
-from protolens.schemas.recipe import Recipe
-from protolens.training.loop.batches import epoch_size
-from protolens.training.loop.lesson import Lesson
+from protolens.schemas.recipe import Recipe, Stage
 from protolens.training.loop.validation import held_out_similarities, measure, note_stage
+from protolens.training.models.head import Head
 from protolens.training.models.network import Network
-from protolens.training.models.projection import Patch, project
+from protolens.training.models.projection import Patch, keep_earlier_patches, project
 from protolens.training.models.prototree import recipes, shape, thresholds
 from protolens.training.models.prototree.confirmation import confirm_leaves
+from protolens.training.models.prototree.forest import ForestHead
+from protolens.training.models.prototree.growth import grow_leaves
 from protolens.training.models.prototree.head import TreeHead
-from protolens.training.models.prototree.hierarchy import grown_tree
-from protolens.training.models.prototree.pruning import prune, without_repeats
+from protolens.training.models.prototree.hierarchy import hierarchy_head
+from protolens.training.models.prototree.pruning import (
+    drop_foregone_questions,
+    prune,
+    without_repeats,
+)
 from protolens.training.models.stages import Stages
 
 _AMPLE_PHOTOS = 4000
@@ -25,16 +31,12 @@ _AMPLE_PHOTOS = 4000
 class TreeStages(Stages):
     RECIPES = recipes.RECIPES
 
-    def __init__(self, lesson: Lesson) -> None:
-        """On few photos a grown tree's add-on learns more slowly, or it would magnify noise."""
-        super().__init__(lesson)
+    def fit(self, title: str, stage: Stage, network: Network) -> None:
+        """On few photos the linear add-on learns more slowly, or it would magnify noise."""
         if self.recipe.regions:
-            pace = min(len(lesson.training) / _AMPLE_PHOTOS, 1) ** 0.7
-            *stages, anchoring = (
-                stage.model_copy(update={"addon_rate": pace * stage.addon_rate})
-                for stage in (*self.recipe.stages, self.recipe.anchoring)
-            )
-            self.recipe = self.recipe.model_copy(update={"stages": stages, "anchoring": anchoring})
+            pace = min(len(self.lesson.training) / _AMPLE_PHOTOS, 1) ** 0.7
+            stage = stage.model_copy(update={"addon_rate": pace * stage.addon_rate})
+        super().fit(title, stage, network)
 
     @staticmethod
     def check(recipe: Recipe, classes: int) -> None:
@@ -46,12 +48,18 @@ class TreeStages(Stages):
 
     @staticmethod
     def blank_head(
-        recipe: Recipe, channels: int, classes: int, weights: dict[str, Tensor]
+        recipe: Recipe, channels: int, classes: int, normal: int | None, weights: dict[str, Tensor]
     ) -> TreeHead:
-        children, words = weights["head.child_ids"], weights.get("head.addon.word_classes", ())
+        children, words = weights["child_ids"], weights.get("addon.word_classes", ())
         # In format 1 each question has one patch.
-        sizes = weights.setdefault("head.question_sizes", torch.ones(len(children)).long())
-        return TreeHead(recipe, channels, classes, children, sizes, len(words))
+        asked = weights.setdefault("questions", torch.arange(len(children))[:, None])
+        head = TreeHead(recipe, channels, classes, children, asked.tolist(), len(words))
+        head.normal = normal
+        return head
+
+    @staticmethod
+    def joined(heads: Sequence[Head], channels: Sequence[slice] | None = None) -> ForestHead:
+        return ForestHead(heads, channels)
 
     def train(self) -> tuple[Network, list[Patch]]:
         lesson, head = self.lesson, self._new_head()
@@ -62,15 +70,23 @@ class TreeStages(Stages):
         patches = list(project(head, lesson).values())
         if head.settings.height is None:
             patches = confirm_leaves(head, without_repeats(head, patches), lesson)
-        self.refit(network)
+        patches = keep_earlier_patches(head, patches, lesson)
+        self.anchor(network)
+        if growth := head.settings.growth:
+            grow_leaves(head, lesson, growth)
+            self.anchor(network, "tuning", growth.tuning)
+        self._harden(network, head)
         return network, patches
 
     def refit(self, network: Network) -> None:
-        head = network.head
-        assert isinstance(head, TreeHead)
+        assert isinstance(network.head, TreeHead)
         self.anchor(network)
+        self._harden(network, network.head)
+
+    def _harden(self, network: Network, head: TreeHead) -> None:
         if head.settings.height is None:
             thresholds.keep_within_reach(head, self.lesson.statistics)
+            drop_foregone_questions(head)
         similarities = held_out_similarities(network, self.lesson)
         soft, greedy = head.class_scores(similarities).argmax(1), head.decide(similarities)
         note_stage(self.lesson, "projected", network, soft)
@@ -86,7 +102,6 @@ class TreeStages(Stages):
         recipe, lesson = self.recipe, self.lesson
         assert recipe.tree is not None
         if recipe.tree.height is None:
-            epoch = epoch_size(recipe, lesson.classes_of(lesson.training))
-            return grown_tree(recipe, lesson.statistics, epoch)
+            return hierarchy_head(lesson)
         children = shape.to_children(shape.full_tree(recipe.tree.height))
         return TreeHead(recipe, lesson.sight.channels, len(lesson.labels), children)

@@ -15,19 +15,34 @@ from protolens.training.models.tesnet import losses
 
 # The paper's weights are for 200 classes; its sums grow with the classes and with their pairs.
 _PAPER_CLASSES = 200
-# The subspace term is estimated from this many classes a step, as its cost grows with their square.
 _SUBSPACE_CLASSES = 32
 
 
-class TesNetHead(Head):
+class ByScores(Head):
+    """The label is the class with the highest score."""
+
+    def decide(self, similarities: Tensor) -> dict[str, Tensor]:
+        scores = self.class_scores(similarities)
+        return {"label": scores.argmax(1), "scores": scores}
+
+    def sureness(self, similarities: Tensor) -> Tensor:
+        best = self.class_scores(similarities).topk(2).values
+        return best[:, 0] - best[:, 1]
+
+
+class TesNetHead(ByScores):
     owned: Tensor  # [K, P]
 
-    def __init__(self, recipe: Recipe, channels: int, classes: int) -> None:
+    def __init__(
+        self, recipe: Recipe, channels: int, classes: int, normal: int | None = None
+    ) -> None:
         assert recipe.tesnet is not None
         self.settings = settings = recipe.tesnet
-        super().__init__(recipe, channels, classes * settings.concepts_per_class)
-        owned = torch.eye(classes, dtype=torch.bool).repeat_interleave(
-            settings.concepts_per_class, 1
+        owners = [label for label in range(classes) if label != normal]
+        super().__init__(recipe, channels, len(owners) * settings.concepts_per_class)
+        self.normal = normal
+        owned = (
+            torch.eye(classes).bool()[:, owners].repeat_interleave(settings.concepts_per_class, 1)
         )
         self.register_buffer("owned", owned, persistent=False)
         self.weights = nn.Parameter(torch.where(owned, settings.own_weight, settings.other_weight))
@@ -40,15 +55,15 @@ class TesNetHead(Head):
         if not self.own_terms_only:
             return (similarities[:, None] * self.weights).sum(2)
         terms = similarities * (self.weights * self.owned).sum(0)
-        return terms.unflatten(1, (len(self.owned), -1)).sum(2)
+        return self._by_class(terms, 0).sum(2)
 
-    def decide(self, similarities: Tensor) -> dict[str, Tensor]:
-        scores = self.class_scores(similarities)
-        return {"label": scores.argmax(1), "scores": scores}
-
-    def sureness(self, similarities: Tensor) -> Tensor:
-        best = self.class_scores(similarities).topk(2).values
-        return best[:, 0] - best[:, 1]
+    def _by_class(self, values: Tensor, for_normal: float) -> Tensor:
+        """[N, P] to [N, K, M]."""
+        values = values.unflatten(1, (-1, self.settings.concepts_per_class))
+        if (at := self.normal) is None:
+            return values
+        filling = torch.full_like(values[:, :1], for_normal)
+        return torch.cat([values[:, :at], filling, values[:, at:]], 1)
 
     def losses(self, cells: Tensor, targets: Tensor, done: float) -> dict[str, Tensor]:
         latent, prototypes = self.embed(cells)
@@ -57,11 +72,11 @@ class TesNetHead(Head):
         )
         if self.similarity != "cosine":
             cosines = max_over_cells(similarity_maps("cosine", latent, prototypes))
-        count, settings, classes = len(self.owned), self.settings, targets.argmax(1)
-        cosines = cosines.unflatten(1, (count, -1))
-        bases = unit(prototypes).unflatten(0, (count, -1))
-        some = bases[torch.randperm(count)[:_SUBSPACE_CLASSES]]
-        pairs = _PAPER_CLASSES * (_PAPER_CLASSES - 1) / (len(some) * (len(some) - 1))
+        settings, classes, cosines = self.settings, targets.argmax(1), self._by_class(cosines, -1)
+        count = len(bases := unit(prototypes).unflatten(0, (-1, settings.concepts_per_class)))
+        sampled = settings.sampled_subspace and count > _SUBSPACE_CLASSES
+        some = bases[torch.randperm(count)[:_SUBSPACE_CLASSES]] if sampled else bases
+        pairs = _PAPER_CLASSES * (_PAPER_CLASSES - 1) / max(len(some) * (len(some) - 1), 1)
         return {
             **self.last_layer_losses(similarities, targets),
             "compactness": settings.compactness * losses.compactness(cosines, classes),

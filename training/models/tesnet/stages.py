@@ -1,15 +1,19 @@
 """TesNet's stages: learn concepts, project them, anchor them, and refit the last layer."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from protolens.schemas.recipe import Recipe
 from protolens.training.loop.validation import measure, outputs_of
+from protolens.training.models.head import Head
 from protolens.training.models.initialisation import cluster_centres, initialise_addon
 from protolens.training.models.network import Network
-from protolens.training.models.projection import Patch, project
+from protolens.training.models.projection import Patch, keep_earlier_patches, project
 from protolens.training.models.stages import Stages
 from protolens.training.models.tesnet import recipes
+from protolens.training.models.tesnet.ensemble import SumHead
 from protolens.training.models.tesnet.head import TesNetHead
 from protolens.training.models.tesnet.last_layer import LastLayerObjective, SimilarityBatches
 
@@ -22,19 +26,24 @@ class TesNetStages(Stages):
 
     @staticmethod
     def blank_head(
-        recipe: Recipe, channels: int, classes: int, weights: dict[str, Tensor]
+        recipe: Recipe, channels: int, classes: int, normal: int | None, weights: dict[str, Tensor]
     ) -> TesNetHead:
-        return TesNetHead(recipe, channels, classes)
+        return TesNetHead(recipe, channels, classes, normal)
+
+    @staticmethod
+    def joined(heads: Sequence[Head], channels: Sequence[slice] | None = None) -> SumHead:
+        return SumHead(heads, channels)
 
     def train(self) -> tuple[Network, list[Patch]]:
-        head = TesNetHead(self.recipe, self.lesson.sight.channels, len(self.lesson.labels))
+        lesson = self.lesson
+        head = TesNetHead(self.recipe, lesson.sight.channels, len(lesson.labels), lesson.normal)
         if self.recipe.addon == "linear":
             self._initialise(head)
         network = self.learn(head)
-        measure(self.lesson, "trained", network)
-        patches = project(head, self.lesson)
+        measure(lesson, "trained", network)
+        patches = keep_earlier_patches(head, list(project(head, lesson).values()), lesson)
         self.refit(network)
-        return network, list(patches.values())
+        return network, patches
 
     def refit(self, network: Network) -> None:
         head = network.head
@@ -53,4 +62,8 @@ class TesNetStages(Stages):
         """Each class's concepts start as the centres of clusters of its regions."""
         statistics, count = self.lesson.statistics, head.settings.concepts_per_class
         by_class = initialise_addon(head, statistics).split(statistics.classes.bincount().tolist())
-        head.vectors.copy_(torch.cat([cluster_centres(z.flatten(0, 1), count) for z in by_class]))
+        owners = (z.flatten(0, 1) for label, z in enumerate(by_class) if label != head.normal)
+        if self.lesson.member:
+            # An ensemble gains only from members that have other patches.
+            owners = (z[torch.randperm(len(z))[: (len(z) + 1) // 2]] for z in owners)
+        head.vectors.copy_(torch.cat([cluster_centres(z, count) for z in owners]))
