@@ -26,8 +26,9 @@ def add_bundle(parser: ArgumentParser) -> None:
     parser.add_argument("bundle", type=Path, metavar="BUNDLE", help="a folder that `export` wrote")
 
 
-def add_run(parser: ArgumentParser) -> None:
-    parser.add_argument("run", type=Path, metavar="RUN", help="a folder that `train` wrote")
+def add_run(parser: ArgumentParser, nargs: str | None = None) -> None:
+    help_ = "a folder that `train` wrote"
+    parser.add_argument("run", type=Path, metavar="RUN", nargs=nargs, help=help_)
     parser.add_argument("--data", type=Path, help="where the run's photos are, if they have moved")
 
 

@@ -1,4 +1,4 @@
-"""Export a run as a checked bundle: ONNX, a JSON sidecar and patch pictures."""
+"""Export a run, or several as one model, as a checked bundle: ONNX, JSON and pictures."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
@@ -9,7 +9,7 @@ from protolens.runs import export
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    arguments.add_run(parser)
+    arguments.add_run(parser, nargs="+")
     arguments.add_out(parser, "BUNDLE")
     parser.add_argument("--name", help="the model's name in replies; default: BUNDLE's folder name")
     help_ = "ask for review often enough that the other answers are wrong at most this often"

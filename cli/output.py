@@ -52,8 +52,9 @@ def print_stages(record: RunRecord) -> None:
     if regions := record.regions:
         cost = 100 * (figures.probe_accuracy - figures.accuracy)
         print(
-            f"It looks at {regions.count} regions, each {regions.side:.0%} as wide and as high as "
-            f"the photo, and at the whole of {figures.widened:.0%} of the photos. That "
+            f"It looks at up to {regions.count} regions, each {regions.side:.0%} as wide and as "
+            f"high as the photo and seen at {regions.size} px, and at the whole of "
+            f"{figures.widened:.0%} of the photos: {figures.looks:.1f} looks on average. That "
             f"{'costs' if cost >= 0 else 'gains'} {abs(cost):.1f} points against the black-box "
             f"probe on whole photos ({percent(figures.probe_accuracy)})."
         )

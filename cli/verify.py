@@ -1,7 +1,6 @@
 """Measure a bundle's lower precisions on this host, and record them in its sidecar."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 
 from protolens.cli import arguments
 from protolens.cli.output import note, print_measurements
@@ -21,7 +20,5 @@ def run(args: Namespace) -> None:
     note(*listing.notes)
     sidecar = verify(bundle, listing).sidecar
     if promise := sidecar.calibration.promise:
-        sidecar = sidecar.keeping_its_promise()
-        replace(bundle, sidecar=sidecar).write_sidecar()
         note(f"Its promise was fitted in {', '.join(promise.rules)}, so nothing else is usable.")
     print_measurements(sidecar.accuracy)

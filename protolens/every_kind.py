@@ -36,7 +36,7 @@ def build_every_kind(
         data, captions = out / "drawn" / "images", out / "drawn" / MARKER
         if not data.exists():
             write_drawn_set(data.parent)
-    manifest = read_data(data, group)
+    manifest = read_data([data], group)
     recipes = [load_recipe("fast", kind, backbone=backbone) for kind in get_args(Kind)]
     job = "".join(each.model_dump_json() for each in (*manifest.entries, *recipes))
     folder = out / hashlib.sha256(job.encode()).hexdigest()[:8]

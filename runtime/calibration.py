@@ -37,7 +37,7 @@ def calibrate(*held_out: HeldOut) -> Calibration:
         probability = np.concatenate([fold(*candidate) for fold in folds]).clip(1e-9, 1 - 1e-9)
         return float(-(target * np.log(probability) + (1 - target) * np.log1p(-probability)).sum())
 
-    scale, offset = min(READERS[held_out[0].model.kind].CANDIDATES, key=loss)
+    scale, offset = min(READERS[held_out[0].model.decision.kind].CANDIDATES, key=loss)
     familiarity = np.concatenate([each.outputs["familiarity"] for each in held_out])
     return Calibration(scale=scale, offset=offset, familiar_above=_threshold(familiarity))
 

@@ -57,6 +57,8 @@ def examine(run: Run, store: FeatureStore) -> Examination:
 
     def mistake(index: int) -> Mistake:
         entry, own = entries[index], {name: values[index] for name, values in outputs.items()}
+        if record.grid.percentile_boxes:
+            own["maps"] = run.network.read(*store.load([entry])[:2])["maps"][0].cpu().numpy()
         if record.regions:
             own["regions"] = np.array([store.corners(entry, at) for at in range(record.cell_count)])
         photo, options = store.photos.decode(entry, 1), Options(contrast=entry.label)

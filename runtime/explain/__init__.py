@@ -7,9 +7,10 @@ import numpy as np
 from protolens.runtime.engines import Outputs
 from protolens.runtime.explain.kinds import reader_for, word
 from protolens.runtime.explain.matches import Matches, prototype_refs
+from protolens.runtime.explain.wording import describe
 from protolens.schemas.errors import NotFoundError, UserError
 from protolens.schemas.reasoning import Reasoning
-from protolens.schemas.reply import ImageSize, Likeness, ModelRef, Options, Reply
+from protolens.schemas.reply import ClosestCall, ImageSize, Likeness, ModelRef, Options, Reply
 from protolens.schemas.sidecar import Calibration
 
 if TYPE_CHECKING:
@@ -74,6 +75,19 @@ class Explainer:
             contrast=reading.contrast,
             sentence=narrator.sentence(outputs) if narrator else None,
         )
+        if label == self._model.normal:
+            calls = self._reader.closest_calls(outputs, matches)
+            reply.closest_calls = sorted(calls, key=lambda call: call.shortfall)
+            reply.summary = caution + _nothing_found(label, reply.closest_calls)
         if options.wording:
             reply.wording = word(reply)
         return reply
+
+
+def _nothing_found(label: str, calls: list[ClosestCall]) -> str:
+    nearest = (
+        f" The closest call was {call.label}: a part that is somewhat like "
+        f"{describe(call.match.prototype)}, which fell short by {call.shortfall:.2g}."
+        for call in calls
+    )
+    return f"{label}, because nothing was found in the parts that were seen.{next(nearest, '')}"

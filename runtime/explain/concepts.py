@@ -14,10 +14,12 @@ from protolens.runtime.explain.wording import Names, describe, shown, told_apart
 from protolens.schemas.reasoning import Concepts, Reasoning
 from protolens.schemas.reply import (
     Alternative,
+    ClosestCall,
     ConceptsContrast,
     ConceptsExplanation,
     Evidence,
     ImageSize,
+    Match,
     Options,
     Reply,
 )
@@ -54,7 +56,11 @@ class ConceptsReader(Reader):
         winner = int(outputs["label"])
         probabilities = class_probabilities(outputs["scores"], calibration.scale)
         ranked = np.argsort(-probabilities, kind="stable")[: options.alternatives + 1]
-        explanation = self._explain(winner, outputs, matches)
+        explanation = (
+            self._explain(winner, outputs, matches)
+            if self._terms[winner]
+            else self._nothing_found(outputs, matches)
+        )
         contrast = None
         if options.contrast is not None:
             other = self._explain(self._labels.index(options.contrast), outputs, matches)
@@ -71,6 +77,27 @@ class ConceptsReader(Reader):
             contrast=contrast,
         )
 
+    def closest_calls(self, outputs: Outputs, matches: Matches) -> list[ClosestCall]:
+        others = (label for label in range(len(self._labels)) if label != outputs["label"])
+        return [
+            ClosestCall(
+                label=self._labels[label],
+                shortfall=outputs["scores"].max() - outputs["scores"][label],
+                match=Match(**matches.fields(self._best_term(label, outputs))),
+            )
+            for label in others
+        ]
+
+    def _best_term(self, label: int, outputs: Outputs) -> int:
+        best = outputs["similarities"][self._term_columns[label]].argmax()
+        return self._terms[label][best].prototype
+
+    def _nothing_found(self, outputs: Outputs, matches: Matches) -> ConceptsExplanation:
+        """The normal class has no terms. Its score is 0, and the closest calls are shown."""
+        calls = sorted(self.closest_calls(outputs, matches), key=lambda call: call.shortfall)
+        evidence = [Evidence(**dict(call.match), weight=0, contribution=0) for call in calls]
+        return ConceptsExplanation(score=0, rest=0, evidence=evidence[:LISTED_TERMS])
+
     def probabilities(self, outputs: Outputs) -> Probabilities:
         return lambda scale, _: class_probabilities(outputs["scores"], scale).max(1)
 
@@ -79,8 +106,9 @@ class ConceptsReader(Reader):
         return (best[:, -1] - best[:, -2]) / max(np.abs(each).sum() for each in self._weights)
 
     def evidence(self, outputs: Outputs) -> list[int]:
-        terms = self._terms[outputs["label"]]
-        least = max((term.weight for term in terms), default=0) / 10
+        if not (terms := self._terms[outputs["label"]]):
+            return [self._best_term(int(outputs["scores"].argsort()[-2]), outputs)]
+        least = max(term.weight for term in terms) / 10
         return [term.prototype for term in terms if term.weight >= least]
 
     @staticmethod
@@ -89,10 +117,19 @@ class ConceptsReader(Reader):
         assert isinstance(why, ConceptsExplanation)
         label, size, track = names.label(reply.label), reply.image, _sums(why, most)
         if not isinstance(other, ConceptsContrast) or other.label == reply.label:
-            return Wording(explanation=_table(why, label, size, names, most, track))
-        track += _sums(other, most)
+            other = None
+        track += _sums(other, most) if other else []
+        table = (
+            _calls_table(
+                reply.closest_calls[: min(most or LISTED_TERMS, LISTED_TERMS)], reply, names
+            )
+            if reply.closest_calls
+            else _table(why, label, size, names, most, track)
+        )
+        if other is None:
+            return Wording(explanation=table)
         return Wording(
-            explanation=_table(why, label, size, names, most, track),
+            explanation=table,
             contrast=_table(other, names.label(other.label), size, names, most, track),
             why_not=_why_not(why.score, other.score),
         )
@@ -162,6 +199,24 @@ def _table(
         totals.append(Row(title="Rounding", value=f"{rounding:+}", emphasis="minor"))
     totals.append(Row(title=f"Score of {label}", value=f"{score}", bar=bar(0, why.score)))
     return placed_table(f"Evidence for {label}", rows, totals, listed, size)
+
+
+def _calls_table(calls: list[ClosestCall], reply: Reply, names: Names) -> Table:
+    furthest = max(call.shortfall for call in calls) or 1.0
+    rows = [
+        Row(
+            title=f"Not {names.label(call.label)}",
+            value=f"{shown(-call.shortfall)}",
+            detail=f"similarity {shown(call.match.similarity)}, and a score that needs to pass 0",
+            remark=names.prototype(call.match.prototype),
+            emphasis="absent",
+            bar=Bar(start=1, end=1 - call.shortfall / furthest),
+        )
+        for call in calls
+    ]
+    totals = [Row(title=f"Nothing was found, so it is {names.label(reply.label)}")]
+    matches = [call.match for call in calls]
+    return placed_table("The closest call for each other class", rows, totals, matches, reply.image)
 
 
 def _why_not(winning: float, losing: float) -> str:

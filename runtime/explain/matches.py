@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from protolens.runtime.boxes import cell_box, seen_box
+from protolens.runtime.boxes import cell_box, percentile_box, seen_box
 from protolens.runtime.bundle import patch_file
 from protolens.runtime.engines import Outputs
 from protolens.schemas.reasoning import Box, Reasoning
@@ -43,10 +43,7 @@ class Matches:
         self._size, self._heatmaps = (size.width, size.height), heatmaps
         self.looked_at: list[Box] = [(0, 0, *self._size)]
         if model.regions:
-            corners, canvas = (
-                outputs["regions"][: model.regions.count + int(outputs["widened"])].tolist(),
-                model.regions.canvas,
-            )
+            corners, canvas = outputs["regions"][: outputs["looks"]].tolist(), model.regions.canvas
             self.looked_at = [seen_box(each, canvas, *self._size) for each in corners]
 
     def similarity(self, prototype: int) -> float:
@@ -58,7 +55,11 @@ class Matches:
         grid = self._model.grid
         region, cell = divmod(int(self._outputs["cells"][column]), grid.side**2)
         left, top, right, bottom = seen = self.looked_at[region]
-        x0, y0, x1, y1 = cell_box(cell, grid, right - left, bottom - top)
+        x0, y0, x1, y1 = (
+            percentile_box(self._outputs["maps"][column], *self._size)
+            if grid.percentile_boxes
+            else cell_box(cell, grid, right - left, bottom - top)
+        )
         return {
             "prototype": ref,
             "similarity": self.similarity(prototype),

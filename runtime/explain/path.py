@@ -13,7 +13,16 @@ from protolens.runtime.explain.places import placed_table
 from protolens.runtime.explain.reader import Floats, Probabilities, Reader, Reading
 from protolens.runtime.explain.wording import Names, describe, told_apart
 from protolens.schemas.reasoning import Node, Reasoning, Tree
-from protolens.schemas.reply import Alternative, Options, PathContrast, PathExplanation, Reply, Step
+from protolens.schemas.reply import (
+    Alternative,
+    ClosestCall,
+    Match,
+    Options,
+    PathContrast,
+    PathExplanation,
+    Reply,
+    Step,
+)
 from protolens.schemas.sidecar import Calibration
 from protolens.schemas.wording import Bar, Row, Table, Wording
 
@@ -46,16 +55,7 @@ class PathReader(Reader):
         self, outputs: Outputs, matches: Matches, calibration: Calibration, options: Options
     ) -> Reading:
         label = self._labels[outputs["label"]]
-        steps = [
-            Step(
-                node=node.id,
-                threshold=node.threshold,
-                present=bool(outputs["path"][node.id] > 0),
-                patches=len(node.also) + 1,
-                **matches.fields(self._closest(node, outputs)),
-            )
-            for node in (self._nodes[index] for index in np.flatnonzero(outputs["path"]))
-        ]
+        steps = self.steps(outputs, matches)
         margins = np.array([abs(step.similarity - step.threshold) for step in steps])
         chances = step_probabilities(margins, calibration.scale, calibration.offset)
         probability = float(chances.prod())
@@ -69,7 +69,7 @@ class PathReader(Reader):
         others.pop(label, None)
         closest = sorted(others, key=others.__getitem__, reverse=True)[: options.alternatives]
         # The other labels take two changed answers or more, and have no share of their own.
-        remaining = itertools.chain(self._nearest_first(outputs), self._labels)
+        remaining = itertools.chain(self.nearest_first(outputs), self._labels)
         while len(closest) < min(options.alternatives, len(self._labels) - 1):
             if (other := next(remaining)) != label and other not in closest:
                 closest.append(other)
@@ -81,8 +81,33 @@ class PathReader(Reader):
             ],
             summary=self._summary(label, steps),
             explanation=PathExplanation(leaf=int(outputs["leaf"]), steps=steps),
-            contrast=None if options.contrast is None else self._parting(options.contrast, steps),
+            contrast=None if options.contrast is None else self.parting(options.contrast, steps),
         )
+
+    def steps(self, outputs: Outputs, matches: Matches) -> list[Step]:
+        return [
+            Step(
+                node=node.id,
+                threshold=node.threshold,
+                present=bool(outputs["path"][node.id] > 0),
+                patches=len(node.also) + 1,
+                **matches.fields(self._closest(node, outputs)),
+            )
+            for node in (self._nodes[index] for index in np.flatnonzero(outputs["path"]))
+        ]
+
+    def label_of(self, leaf: int) -> str:
+        return self._leaf_labels[leaf]
+
+    def closest_calls(self, outputs: Outputs, matches: Matches) -> list[ClosestCall]:
+        """Of the steps whose other answer leads toward a label, the one that came nearest."""
+        steps, calls = self.steps(outputs, matches), {}
+        for step in sorted(steps, key=lambda each: -abs(each.similarity - each.threshold)):
+            shortfall, match = abs(step.similarity - step.threshold), Match(**dict(step))
+            for label in self._below[self._other_branch(step)]:
+                calls[label] = ClosestCall(label=label, shortfall=shortfall, match=match)
+        calls.pop(self._labels[outputs["label"]], None)
+        return list(calls.values())
 
     def probabilities(self, outputs: Outputs) -> Probabilities:
         margins = self._margins(outputs)
@@ -133,7 +158,7 @@ class PathReader(Reader):
             start = node.present if self._excess(node, outputs) > 0 else node.absent
         return self._leaf_labels[start]
 
-    def _nearest_first(self, outputs: Outputs) -> Iterator[str]:
+    def nearest_first(self, outputs: Outputs) -> Iterator[str]:
         """Each leaf's label, by how far the similarities would have to move in all to reach it."""
         waiting = [(0.0, 0)]
         while waiting:
@@ -148,7 +173,7 @@ class PathReader(Reader):
     def _excess(self, node: Node, outputs: Outputs) -> float:
         return float(outputs["similarities"][self._asked[node.id]].max()) - node.threshold
 
-    def _parting(self, label: str, steps: list[Step]) -> PathContrast:
+    def parting(self, label: str, steps: list[Step]) -> PathContrast:
         forks = (step for step in reversed(steps) if label in self._below[self._other_branch(step)])
         return PathContrast(label=label, step=next(forks, None))
 
@@ -175,11 +200,11 @@ def _summary_of_regions(label: str, steps: list[Step]) -> str:
     return f"{because}. The tree asked {len(steps)} question{'s' * (len(steps) > 1)}."
 
 
-def _table(steps: list[Step], reply: Reply, names: Names) -> Table:
+def step_rows(steps: list[Step], names: Names) -> list[Row]:
     """Each bar is a similarity, and its tick the threshold."""
     values = [value for step in steps for value in (step.similarity, step.threshold)]
     low, span = min(0.0, *values), max(1.0, *values) - min(0.0, *values)
-    rows = [
+    return [
         Row(
             title=names.prototype(step.prototype),
             value=_ANSWERS[step.present],
@@ -193,6 +218,10 @@ def _table(steps: list[Step], reply: Reply, names: Names) -> Table:
         )
         for step in steps
     ]
+
+
+def _table(steps: list[Step], reply: Reply, names: Names) -> Table:
+    rows = step_rows(steps, names)
     heading = "The tree asks: does a part of the photo look like this patch?"
     totals = [Row(title=f"These answers lead to {names.label(reply.label)}")]
     return placed_table(heading, rows, totals, steps, reply.image)

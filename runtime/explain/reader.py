@@ -12,7 +12,7 @@ from protolens.runtime.engines import Outputs
 from protolens.runtime.explain.matches import Matches
 from protolens.runtime.explain.wording import Names
 from protolens.schemas.reasoning import Reasoning
-from protolens.schemas.reply import Alternative, Contrast, Explanation, Options, Reply
+from protolens.schemas.reply import Alternative, ClosestCall, Contrast, Explanation, Options, Reply
 from protolens.schemas.sidecar import Calibration
 from protolens.schemas.wording import Wording
 
@@ -44,6 +44,10 @@ class Reader(ABC):
         self, outputs: Outputs, matches: Matches, calibration: Calibration, options: Options
     ) -> Reading:
         """The parts of a reply that depend on the kind."""
+
+    @abstractmethod
+    def closest_calls(self, outputs: Outputs, matches: Matches) -> list[ClosestCall]:
+        """For each label that lost."""
 
     @abstractmethod
     def probabilities(self, outputs: Outputs) -> Probabilities:
