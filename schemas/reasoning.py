@@ -37,6 +37,9 @@ class Regions(Record):
 class Prototype(Record):
     id: NonNegativeInt
     name: str | None = None
+    suggested_name: str | None = Field(
+        default=None, description="Written by the sentence generator, so it can be wrong."
+    )
     label: str = Field(description="Class of the source photo.")
     source: str = Field(description="SHA-256 of the source photo's file.")
     cell: NonNegativeInt = Field(description="Of the source photo: by region, and then row by row.")

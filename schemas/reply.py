@@ -38,6 +38,9 @@ class ModelRef(BaseModel):
 class PrototypeRef(BaseModel):
     id: int
     name: str | None
+    suggested_name: str | None = on_request(
+        "If it has no name and the model has a sentence generator. Model-written: it can be wrong."
+    )
     label: str
     patch: str | None = Field(description="Route of its picture; null in a bundle without any.")
 

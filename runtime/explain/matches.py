@@ -21,10 +21,11 @@ def prototype_refs(model: Reasoning, name: str, pictures: bool) -> PrototypeRefs
     for column in model.columns().values():
         each = model.prototypes[column]
         patch = f"/models/{quote(name)}/{patch_file(each.id)}" if pictures else None
-        refs[each.id] = (
-            column,
-            PrototypeRef(id=each.id, name=each.name, label=each.label, patch=patch),
+        suggested = None if each.name else each.suggested_name
+        ref = PrototypeRef(
+            id=each.id, name=each.name, suggested_name=suggested, label=each.label, patch=patch
         )
+        refs[each.id] = column, ref
     return refs
 
 
