@@ -47,10 +47,11 @@ def write_attributions(
         picture, size = Encoded(read_file(file), subject.size, subject.record.levels).upright()
     except UserError as error:
         raise UserError(f"{file}: {error}") from error
-    image = as_image(resize(picture, subject.size))
+    image = as_image(resize(picture, subject.size)).to(subject.device)
     predicted = subject.predict(image)
     job = Job(subject, image, target or Target("class", predicted), predicted, settings)
     maps, records, refused = {}, [], {}
+    subject.expect(sum(METHODS[name].budget(settings.effort).forward for name in names))
     for name in names:
         try:
             prepare(name, job)

@@ -8,7 +8,7 @@ from torch.nn import functional
 from protolens.audit.annotations import Masks
 from protolens.audit.placing import heat_maps
 from protolens.audit.sample import Case
-from protolens.audit.subject import BATCH, Subject
+from protolens.audit.subject import Subject
 from protolens.runtime.parallel import progress
 from protolens.schemas.audit import Detector, Dissection
 
@@ -56,11 +56,11 @@ def dissect(subject: Subject, cases: list[Case], masks: Masks) -> Dissection:
     channels: list[Tensor] = []
     heat: list[Tensor] = []
     with subject.showing_progress("Dissecting", len(cases)):
-        for start in range(0, len(cases), BATCH):
-            images = torch.cat([case.image for case in cases[start : start + BATCH]])
+        for start in range(0, len(cases), subject.batch):
+            images = torch.cat([case.image for case in cases[start : start + subject.batch]])
             regions = subject.regions(images)
             features = subject.features(images, regions=regions)
-            channels += subject.as_maps(features)[:, -1].half().contiguous()
+            channels += subject.as_maps(features)[:, -1].half().contiguous().cpu()
             matched = zip(subject.match(features).maps, regions, strict=True)
             heat += (heat_maps(subject, *each).half().contiguous() for each in matched)
     concepts = [torch.from_numpy(masks.read(case.file, _SIDE)) for case in cases]

@@ -20,12 +20,12 @@ def dream(subject: Subject, target: Target, settings: Settings) -> tuple[Image.I
     """x <- reg(x + eta g), for x as the difference from grey. The picture is one region."""
 
     def score_of(picture: Tensor) -> Tensor:
-        return subject.read_score(subject.features_alone(picture), target, wide=True)
+        return subject.read_score(subject.encode(subject.as_views(picture)), target, looks=1)
 
     steps = scaled(_STEPS, settings.effort, least=8)
     subject.calls.clear()
-    with seeded(settings.seed), subject.showing_progress("Dreaming", steps + 2):
-        x = 0.03 * torch.randn(1, 3, subject.view_size, subject.view_size)
+    with seeded(settings.seed, subject.device), subject.showing_progress("Dreaming", steps + 2):
+        x = 0.03 * torch.randn(1, 3, subject.view_size, subject.view_size).to(subject.device)
         start = score_of(subject.grey + x)
         for step in range(steps):
             # Small shifts keep the picture from fitting itself to the grid of cells.
@@ -37,7 +37,7 @@ def dream(subject: Subject, target: Target, settings: Settings) -> tuple[Image.I
             x = (subject.grey + x).clamp(0, 1) - subject.grey
         pixels = ((subject.grey + x) * 255).round()
         end = score_of(pixels / 255)
-    picture = Image.fromarray(pixels[0].permute(1, 2, 0).byte().numpy())
+    picture = Image.fromarray(pixels[0].permute(1, 2, 0).byte().cpu().numpy())
     return picture, Dream(
         target=describe(subject, target),
         start_score=float(start),

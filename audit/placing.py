@@ -15,14 +15,14 @@ _UNSEEN = -1.0
 
 
 def paste(subject: Subject, maps: Tensor, regions: Tensor) -> Tensor:
-    """One image's maps [R, h, w], each over its view's place [R, 4], as one [S, S] of equal sum."""
+    """The first views' maps [L, h, w], each over its place [R, 4], as one [S, S] of equal sum."""
     places, size = regions.tolist(), subject.size
     if subject.chooser is not None:
         # As a region does, the whole photo leaves out its rim.
         rim = round(size * RIM / (subject.view_size + 2 * RIM))
         places[-1] = rim, rim, size - rim, size - rim
     canvas = torch.zeros(size, size)
-    for values, (x0, y0, x1, y1) in zip(maps.detach().cpu().numpy(), places, strict=True):
+    for values, (x0, y0, x1, y1) in zip(maps.detach().cpu().numpy(), places, strict=False):
         canvas[y0:y1, x0:x1] += torch.from_numpy(resample(values, x1 - x0, y1 - y0, keep_sum=True))
     return canvas
 

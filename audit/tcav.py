@@ -16,7 +16,7 @@ from torch import Tensor
 
 from protolens.audit.methods.helpers import load_images, training_photos
 from protolens.audit.prototype_scores import Flags
-from protolens.audit.subject import BATCH, Subject, Target, as_image
+from protolens.audit.subject import Subject, Target, as_image
 from protolens.data.listing import find_images
 from protolens.runtime.calibration import Floats
 from protolens.runtime.images import read_file
@@ -137,7 +137,8 @@ def _read(subject: Subject, files: list[Path]) -> Floats:
 
 def _pooled(subject: Subject, images: Tensor) -> Floats:
     """Each example is taken as one region: its mean cell, after a class token that is read."""
-    parts = (subject.split(subject.features_alone(batch)) for batch in images.split(BATCH))
+    batches = images.split(subject.batch)
+    parts = (subject.split(subject.encode(subject.as_views(batch))) for batch in batches)
     means = [torch.cat([token.flatten(1), cells.mean((1, 2))], 1) for token, cells in parts]
     return torch.cat(means).cpu().double().numpy()
 
@@ -147,7 +148,7 @@ def _gradients(subject: Subject, target: Target, count: int) -> tuple[str, Float
     label = subject.record.labels[target.index]
     entries = [each for each in training_photos(subject, count, label) if each.label == label]
     gradients: list[Tensor] = []
-    for batch in load_images(subject, entries).split(BATCH):
+    for batch in load_images(subject, entries).split(subject.batch):
         features = subject.features(batch).requires_grad_()
         subject.count("head", len(batch))
         (gradient,) = torch.autograd.grad(subject.read_score(features, target).sum(), features)

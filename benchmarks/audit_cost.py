@@ -14,7 +14,8 @@ import torch
 
 from protolens.audit.methods import METHODS, attribute, prepare, refusal
 from protolens.audit.methods.base import Job
-from protolens.audit.subject import PassKind, Subject, Target, as_image
+from protolens.audit.passes import PassKind
+from protolens.audit.subject import Subject, Target, as_image
 from protolens.schemas.audit import Settings
 from protolens.training.runs import Run
 
@@ -34,7 +35,8 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 def bare_pass(job: Job, kind: PassKind, batch: int) -> Callable[[], object]:
     subject, inputs = job.subject, job.image.repeat(batch, 1, 1, 1)
     if kind == "forward":
-        return lambda: job.score(inputs)
+        # Fresh noise each time, since a region that has been seen would not be encoded again.
+        return lambda: job.score(inputs + 1e-4 * torch.rand_like(inputs[:, :1]))
     if kind == "gradient":
         return lambda: torch.autograd.grad(job.score(inputs.requires_grad_()).sum(), inputs)
     cells = subject.features(job.image).repeat(batch, 1, 1, 1).requires_grad_()
@@ -46,6 +48,7 @@ def measure(name: str, job: Job) -> tuple[float, float]:
 
     def explain() -> None:
         job.subject.calls.clear()
+        job.subject.encoder.forget()
         attribute(name, job)
 
     seconds, calls = cpu_seconds(explain), dict(job.subject.calls)
@@ -62,7 +65,7 @@ def main() -> None:
     parser.add_argument("--method", nargs="+", choices=METHODS, default=list(METHODS))
     args = parser.parse_args()
     subject = Subject(Run.open(args.run), half=args.precision == "bfloat16")
-    image = as_image(subject.decode(args.image.read_bytes()).pixels)
+    image = as_image(subject.decode(args.image.read_bytes()).pixels).to(subject.device)
     label = subject.predict(image)
     job = Job(subject, image, Target("class", label), label, Settings(effort=args.effort))
     for name in args.method:

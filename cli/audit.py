@@ -2,10 +2,13 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
 from protolens.audit.method_names import METHOD_NAMES
 from protolens.cli import arguments
+
+_FITTED = "what two CPU cores do in ten minutes"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,19 +18,23 @@ def add_arguments(parser: ArgumentParser) -> None:
         add(action)
         action.add_argument("--seed", type=_at_least(0), default=0, help="default: 0")
         action.add_argument(
+            "--device", metavar="NAME", help="cpu, cuda or cuda:N; default: a GPU if any"
+        )
+        action.add_argument(
             "--precision",
             choices=("float32", "bfloat16"),
             default="float32",
-            help="of the backbone in probing passes; bfloat16 is faster on a CPU that has it",
+            help="of probing passes; bfloat16 is faster on a GPU, or a CPU that has it",
         )
 
 
 def run(args: Namespace) -> None:
-    from protolens.cli import audit_actions
-    from protolens.training.loop.device import exact_kernels
+    from protolens.cli import audit_actions, audit_score
+    from protolens.training.loop.device import exact_kernels, on_device, pick_device
 
-    with exact_kernels():
-        getattr(audit_actions, args.action)(args)
+    # The settings that make a GPU exact would stop torch's exporter, which a CPU's engine needs.
+    with on_device(args.device), nullcontext() if pick_device().type == "cpu" else exact_kernels():
+        getattr(audit_score if args.action == "score" else audit_actions, args.action)(args)
 
 
 def _attribute(parser: ArgumentParser) -> None:
@@ -59,10 +66,10 @@ def _score(parser: ArgumentParser) -> None:
         metavar="NAME",
         help="only this one, beside prototype and random; may be repeated",
     )
-    _add_count(parser, "--photos", 20, "photos that each method explains")
-    _add_count(parser, "--rechecks", 5, "of these, for stability and randomisation", least=0)
-    _add_count(parser, "--classes", 20, "classes whose prototypes are scored")
-    _add_method_settings(parser)
+    _add_count(parser, "--photos", None, "photos that each method explains")
+    _add_count(parser, "--rechecks", None, "of these, for stability and randomisation", least=0)
+    _add_count(parser, "--classes", None, "classes whose prototypes are scored")
+    _add_method_settings(parser, effort=_FITTED)
     _add_out(parser, "score")
 
 
@@ -114,20 +121,24 @@ def _add_target(parser: ArgumentParser, required: bool, unit: bool = False) -> N
         target.add_argument("--unit", type=int, metavar="N", help="a channel of the backbone's map")
 
 
-def _add_method_settings(parser: ArgumentParser) -> None:
-    _add_effort(parser)
+def _add_method_settings(parser: ArgumentParser, effort: str = "1") -> None:
+    _add_effort(parser, effort)
     fill = "what meaningful-perturbation hides with; default: blur"
     parser.add_argument("--fill", choices=("blur", "constant", "noise"), help=fill)
     objective = "fido's region: the smallest sufficient (default) or destroying one"
     parser.add_argument("--objective", choices=("ssr", "sdr"), help=objective)
 
 
-def _add_effort(parser: ArgumentParser) -> None:
-    parser.add_argument("--effort", type=float, help="scales the budget of passes; default: 1")
+def _add_effort(parser: ArgumentParser, default: str = "1") -> None:
+    parser.add_argument(
+        "--effort", type=float, help=f"scales the budget of passes; default: {default}"
+    )
 
 
-def _add_count(parser: ArgumentParser, name: str, default: int, what: str, least: int = 1) -> None:
-    help_ = f"{what}; default: {default}"
+def _add_count(
+    parser: ArgumentParser, name: str, default: int | None, what: str, least: int = 1
+) -> None:
+    help_ = f"{what}; default: {default or _FITTED}"
     parser.add_argument(name, type=_at_least(least), default=default, metavar="N", help=help_)
 
 

@@ -5,13 +5,11 @@ from collections import Counter
 
 from pydantic import ValidationError
 
-from protolens.audit import attribution, dissection, metrics
+from protolens.audit import attribution, dissection
 from protolens.audit import dream as dreaming
 from protolens.audit import tcav as concepts
-from protolens.audit.annotations import Annotations, Keypoints, Masks
+from protolens.audit.annotations import Masks
 from protolens.audit.method_names import METHOD_NAMES
-from protolens.audit.metrics.intervals import written
-from protolens.audit.metrics.page import PROTOTYPE_ROWS
 from protolens.audit.sample import Sampler
 from protolens.audit.subject import Subject
 from protolens.audit.targets import class_target, named_target
@@ -28,7 +26,7 @@ _MOST_CLASSES = 20
 def attribute(args: Namespace) -> None:
     names = METHOD_NAMES if args.method == "all" else (args.method,)
     attribution.check_writable(names, args.out, args.overwrite)
-    settings, subject = _settings(args), _subject(args)
+    settings, subject = settings_of(args), subject_of(args)
     target = named_target(subject, args.label, args.prototype)
     record = attribution.write_attributions(subject, args.image, names, target, settings, args.out)
     note(*record.refused.values())
@@ -42,50 +40,15 @@ def attribute(args: Namespace) -> None:
     note(f"Wrote {args.out / args.method}.png and the files beside it.")
 
 
-def score(args: Namespace) -> None:
-    check_free(args.out, metrics.RECORD, args.overwrite)
-    settings, listing = _settings(args), list_photos(args.measured)
-    annotations: Annotations | None = None
-    if args.masks:
-        annotations = Masks(args.masks, listing.root)
-    elif args.keypoints:
-        annotations = Keypoints(args.keypoints, listing.root)
-    sizes = metrics.Sizes(args.photos, args.rechecks, args.classes)
-    subject, names = _subject(args), args.method or METHOD_NAMES
-    passes = metrics.planned_passes(subject, names, sizes, settings.effort)
-    note(f"The methods take up to {passes:,} passes. --effort, --photos and --method cut that.")
-    card = metrics.write_scores(
-        subject, listing, annotations, names, sizes, settings, args.out, args.overwrite
-    )
-    note(*card.notes, *card.refused.values())
-    means = ("deletion", "insertion", "pointing", "stability", "randomised", "seconds")
-    rows = [
-        (
-            each.method,
-            written(each.over_random),
-            *(written(getattr(each, name)).partition(" ")[0] for name in means),
-        )
-        for each in card.methods
-    ]
-    print_table(("method", "over random (95%)", *means), rows)
-    print()
-    found = {name: getattr(card.prototypes, name) for name in PROTOTYPE_ROWS}
-    print_table(
-        ("prototypes", "mean (95%)"),
-        [(name.replace("_", " "), written(each)) for name, each in found.items() if each],
-    )
-    note(f"Wrote {args.out / metrics.PAGE} and {metrics.RECORD}.")
-
-
 def tcav(args: Namespace) -> None:
     check_free(args.out, concepts.RECORD, args.overwrite)
     examples = concepts.find_concepts(args.concepts)
     others = concepts.find_examples(args.random) if args.random else []
-    subject = _subject(args)
+    subject = subject_of(args)
     if not args.label and len(subject.record.labels) > _MOST_CLASSES:
         raise UserError(f"The run has {len(subject.record.labels)} classes. Choose with --label.")
     classes = [class_target(subject, label) for label in args.label or subject.record.labels]
-    seed = _settings(args).seed
+    seed = settings_of(args).seed
     result = concepts.run_tcav(subject, examples, classes, others, args.photos, seed)
     with whole_folder(args.out, concepts.RECORD, args.overwrite) as draft:
         (draft / concepts.RECORD).write_text(result.model_dump_json(indent=1), encoding="utf-8")
@@ -93,7 +56,7 @@ def tcav(args: Namespace) -> None:
         (
             *(each.label, each.concept, f"{each.score:.2f}", f"{each.random_score:.2f}"),
             *(f"{each.alignment:+.3f}", f"{each.p_value:.3f}"),
-            ("for" if each.alignment > 0 else "against") if each.significant else "not shown",
+            ("for" if each.alignment > 0 else "against") if each.significant else "not proven",
         )
         for each in result.tests
     ]
@@ -104,7 +67,7 @@ def tcav(args: Namespace) -> None:
 def dissect(args: Namespace) -> None:
     check_free(args.out, dissection.RECORD, args.overwrite)
     listing = list_photos(args.measured)
-    masks, subject = Masks(args.masks, listing.root), _subject(args)
+    masks, subject = Masks(args.masks, listing.root), subject_of(args)
     sampler = Sampler(subject, listing, args.seed, masks.covers)
     result = dissection.dissect(subject, sampler.at_random(args.photos), masks)
     with whole_folder(args.out, dissection.RECORD, args.overwrite) as draft:
@@ -123,7 +86,7 @@ def dissect(args: Namespace) -> None:
 
 def dream(args: Namespace) -> None:
     check_free(args.out, dreaming.RECORD, args.overwrite)
-    settings, subject = _settings(args), _subject(args)
+    settings, subject = settings_of(args), subject_of(args)
     target = named_target(subject, args.label, args.prototype, args.unit)
     assert target is not None
     picture, record = dreaming.dream(subject, target, settings)
@@ -139,11 +102,11 @@ def dream(args: Namespace) -> None:
     note(f"Wrote {args.out / dreaming.PICTURE}.")
 
 
-def _subject(args: Namespace) -> Subject:
+def subject_of(args: Namespace) -> Subject:
     return Subject(Run.open(args.run), args.data, half=args.precision == "bfloat16")
 
 
-def _settings(args: Namespace) -> Settings:
+def settings_of(args: Namespace) -> Settings:
     given = {name: getattr(args, name, None) for name in Settings.model_fields}
     try:
         return Settings.model_validate({k: v for k, v in given.items() if v is not None})

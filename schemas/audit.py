@@ -69,6 +69,7 @@ class MethodScores(Record):
     method: str
     faithfulness: Estimate = Field(description="Insertion less deletion. It orders the methods.")
     over_random: Estimate = Field(description="Faithfulness less `random`'s on the same photo.")
+    gains: list[float] = Field(default=[], description="The same for each photo.")
     deletion: Estimate = Field(description="Low is good.")
     insertion: Estimate
     pointing: Estimate | None
@@ -91,12 +92,20 @@ class PrototypeScores(Record):
     activation_change: Estimate = Field(description="PAC.")
     rank_change: Estimate = Field(description="PRC.")
     accuracy_change: Estimate = Field(description="AC.")
-    sealed_change: Estimate | None = Field(
-        default=None, description="Of the protected region's own similarity; null without regions."
-    )
-    choice_change: Estimate | None = Field(
-        default=None, description="Share of photos on which that region is no longer chosen."
-    )
+
+
+class OutsideChange(Record):
+    similarity_change: Estimate = Field(description="The largest in a kept box. It must be 0.")
+    box_dropped: Estimate = Field(description="Share of photos that stop looking at a kept box.")
+    label_changed: Estimate
+
+
+class OutsideChanges(Record):
+    """What happens when sealed boxes are kept, and the rest of the photo is changed."""
+
+    grey: OutsideChange = Field(description="All boxes are kept, and the rest turns grey.")
+    aimed: OutsideChange = Field(description="The rest gets noise that is aimed at the chooser.")
+    aimed_at_one: OutsideChange = Field(description="The same, keeping only the best match's box.")
 
 
 class Scorecard(Record):
@@ -111,6 +120,7 @@ class Scorecard(Record):
     methods: list[MethodScores] = Field(description="The most faithful first.")
     refused: dict[str, str]
     prototypes: PrototypeScores
+    outside: OutsideChanges | None = Field(default=None, description="Null without regions.")
     notes: list[str]
 
 

@@ -1,12 +1,12 @@
 """Attribution methods, by name."""
 
 import warnings
-
-from torch import nn
+from collections.abc import Sequence
 
 from protolens.audit.method_names import METHOD_NAMES
 from protolens.audit.methods import (
     anchors,
+    cam,
     fgvis,
     gradients,
     learned,
@@ -15,31 +15,19 @@ from protolens.audit.methods import (
     references,
     relevance,
 )
-from protolens.audit.methods.base import Attribution, Job, Method, seeded
-from protolens.audit.methods.rectified import obstacle
+from protolens.audit.methods.base import Attribution, Job, Method, Together, seeded
 from protolens.audit.subject import Subject
 from protolens.schemas.errors import UserError
 
-_MODULES = (anchors, fgvis, gradients, learned, masks, perturbation, references, relevance)
+_MODULES = (anchors, cam, fgvis, gradients, learned, masks, perturbation, references, relevance)
 _FOUND = {method.name: method for module in _MODULES for method in module.METHODS}
 METHODS: dict[str, Method] = {name: _FOUND[name] for name in METHOD_NAMES}
-_INSTEAD = {"fgvis": "meaningful-perturbation", "lrp": "shap", "deeplift": "shap"}
 
 
 def refusal(name: str, subject: Subject) -> str | None:
-    """Why a method would be unsound on this backbone, if it would."""
-    if METHODS[name].relu_only and (cause := obstacle(subject)):
-        return (
-            f"{name} has rules for convolutions, ReLUs and pooling only, and "
-            f"{subject.record.recipe.backbone} {cause}. Use {_INSTEAD.get(name, 'smoothgrad')}."
-        )
-    if name == "cam" and any(isinstance(each, nn.LayerNorm) for each in subject.network.modules()):
-        return (
-            "cam takes a large feature for strong evidence, which does not hold after the layer "
-            f"normalisation of {subject.record.recipe.backbone}: its map can be inverted. "
-            "Use occlusion."
-        )
-    return None
+    """Why a method would be unsound on this backbone, if it would, and what to use."""
+    cause = METHODS[name].refusal(subject)
+    return cause and f"{name} {cause}"
 
 
 def prepare(name: str, job: Job) -> None:
@@ -50,16 +38,34 @@ def prepare(name: str, job: Job) -> None:
 
 
 def attribute(name: str, job: Job) -> Attribution:
-    prepare(name, job)
-    method = METHODS[name]
+    return attribute_batch(name, [job])[0]
+
+
+def batches(name: str, jobs: Sequence[Job]) -> list[Sequence[Job]]:
+    """The jobs, in the groups that this method can explain at once."""
+    size = jobs[0].subject.gradient_batch if isinstance(METHODS[name].explain, Together) else 1
+    return [jobs[start : start + size] for start in range(0, len(jobs), size)]
+
+
+def attribute_batch(name: str, jobs: Sequence[Job]) -> list[Attribution]:
+    """For one of the `batches`. The maps are on the CPU."""
+    first, method = jobs[0], METHODS[name]
+    prepare(name, first)
     with (
-        seeded(job.settings.seed),
-        job.subject.showing_progress(name, method.budget(job.effort).total),
+        seeded(first.settings.seed, first.subject.device),
+        first.subject.showing_progress(name, len(jobs) * method.budget(first.effort).total),
         warnings.catch_warnings(),
     ):
         # captum announces every hook that it sets.
         warnings.filterwarnings("ignore", "Setting (forward, )?backward hooks")
-        result = method.explain(job)
+        if isinstance(method.explain, Together):
+            results = [Attribution(each) for each in method.explain.maps(jobs)]
+        else:
+            results = [method.explain(job) for job in jobs]
+    return [_checked(name, each) for each in results]
+
+
+def _checked(name: str, result: Attribution) -> Attribution:
     values = result.map.detach().float().cpu()
     if not values.isfinite().all():
         raise UserError(f"{name} has no finite answer for this image. Use occlusion.")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -30,6 +31,7 @@ def draw(regions: Regions, count: int, total: int) -> Tensor:
     return (torch.rand(count, total) < 0.5) | _flags(regions, total)
 
 
+@lru_cache(maxsize=4096)
 def kl_bound(mean: float, count: int, level: float, end: float) -> float:
     """The rate furthest towards `end` (0 or 1) with count x KL(mean, rate) <= level."""
 
@@ -86,8 +88,9 @@ class Search:
             self._test([weakest, challenger] * (_ROUND // 2))
 
     def _prove(self, regions: Regions) -> bool:
-        rounds = torch.arange(PROOF).split(_ROUND)
-        return all(self._sample(regions, len(each)).all() for each in rounds)
+        """In growing rounds, since most anchors that fail do so early."""
+        rounds = (_ROUND, 2 * _ROUND, PROOF - 3 * _ROUND)
+        return all(self._sample(regions, count).all() for count in rounds)
 
     def _estimate(self, regions: Regions) -> tuple[float, int]:
         """From every sample that could have been drawn for these regions."""

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 
 from protolens.audit.methods.anchor_search import PRECISION, PROOF, Search
-from protolens.audit.methods.base import Attribution, Job, Method, blend, scaled
+from protolens.audit.methods.base import Attribution, Job, Method, scaled
 from protolens.audit.methods.perturbation import superpixels, switched
-from protolens.audit.subject import BATCH
 from protolens.schemas.audit import Budget
 from protolens.schemas.errors import UserError
 
@@ -42,13 +41,14 @@ def holds(job: Job, regions: Tensor) -> Callable[[Tensor], Tensor]:
     whole = None if target.kind == "class" else job.score(job.image)
 
     def test(switches: Tensor) -> Tensor:
-        features = subject.features(blend(job.image, switched(switches, regions), subject.grey))
+        features = subject.probe(switched(job, switches, regions))
         if whole is not None:
             return subject.read_score(features, target) >= whole - _SLACK * whole.abs()
-        labels = subject.head.decide(subject.match(features).similarities)["label"]
-        return labels.cpu() == target.index
+        return subject.read_label(features) == target.index
 
-    return lambda switches: torch.cat([test(batch) for batch in switches.split(BATCH)])
+    return lambda switches: torch.cat(
+        [test(batch) for batch in switches.split(subject.batch)]
+    ).cpu()
 
 
 def _budget(effort: float) -> int:

@@ -1,6 +1,6 @@
 """The one interface of all methods: a job goes in, and a map comes out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from protolens.schemas.audit import Budget, Settings
 @dataclass(frozen=True)
 class Job:
     subject: Subject
-    image: Tensor  # [1, 3, H, W]
+    image: Tensor  # [1, 3, H, W], on the subject's device
     target: Target
     predicted: int
     settings: Settings = field(default_factory=Settings)
@@ -32,6 +32,16 @@ class Job:
     def score(self, images: Tensor) -> Tensor:
         return self.subject.score(images, self.target)
 
+    def generator(self) -> torch.Generator:
+        return torch.Generator().manual_seed(self.settings.seed)
+
+    def looked_at(self) -> tuple[Tensor, Tensor]:
+        """The L views that the model takes [1, L, 3, s, s], and the corners of all [R, 4]."""
+        subject, regions = self.subject, self.subject.regions(self.image)
+        views = subject.views(self.image, regions)
+        looks = int(subject.looks(subject.probe(self.image, regions)))
+        return views[:, :looks].clone(), regions[0]
+
 
 class Attribution(NamedTuple):
     map: Tensor  # [H, W]; higher means more important for the target
@@ -40,12 +50,28 @@ class Attribution(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Together:
+    """A method of many small steps, which takes each step for several photos in one batch.
+
+    Their jobs differ only in the image, the target's index and the seed.
+    """
+
+    maps: Callable[[Sequence[Job]], Tensor]  # [N, H, W]
+
+
+def stacked(jobs: Sequence[Job]) -> tuple[Tensor, Target]:
+    """The images [N, 3, H, W], and a target for each."""
+    indices = torch.tensor([int(job.target.index) for job in jobs], device=jobs[0].subject.device)
+    return torch.cat([job.image for job in jobs]), Target(jobs[0].target.kind, indices)
+
+
+@dataclass(frozen=True)
 class Method:
     name: str
-    explain: Callable[[Job], Attribution]
+    explain: Callable[[Job], Attribution] | Together
     budget: Callable[[float], Budget]  # for one image, at an effort
     additive: bool = False  # whether the map's sum means something
-    relu_only: bool = False
+    refusal: Callable[[Subject], str | None] = lambda subject: None  # why it would be unsound
     prepare: Callable[[Job], object] = lambda job: None  # the work that all images share
     training: Callable[[float], Budget] = lambda effort: Budget()  # the budget of `prepare`
 
@@ -66,14 +92,17 @@ def enlarge(maps: Tensor, size: int) -> Tensor:
 
 def blur(images: Tensor, share: float = 10 / 224) -> Tensor:
     """A Gaussian blur whose deviation is `share` of the side, as two matrix products."""
-    places = torch.arange(images.shape[-1]) / images.shape[-1]
+    places = torch.arange(images.shape[-1], device=images.device) / images.shape[-1]
     weights = (-((places[:, None] - places) / share).square() / 2).clamp(min=-30).softmax(1)
     return weights @ images @ weights.T
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """captum draws from torch's global generator, so that is the one to fix, and to restore."""
-    with torch.random.fork_rng(devices=[]):
+    gpus = [device.index] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus):
         torch.default_generator.manual_seed(seed)
+        for index in gpus:
+            torch.cuda.default_generators[index].manual_seed(seed)
         yield

@@ -1,63 +1,74 @@
 """FGVis: a mask at full resolution, kept from inventing evidence by a filter on the gradient."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
-from torch import Tensor, fx, nn
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
-from protolens.audit.methods.base import Attribution, Job, Method, blend, scaled
+from protolens.audit.methods.base import Job, Method, Together, blend, scaled, stacked
+from protolens.audit.methods.layer_rules import ACTIVATIONS, name_of
 from protolens.audit.methods.mask_losses import Span, step_size
-from protolens.audit.methods.rectified import as_features, calls, rectified
 from protolens.schemas.audit import Budget
 
 _AREA = 1.0
+_BOUNDED = (*ACTIVATIONS, "hardtanh", "relu6", "leaky_relu", "elu", "hardswish", "mish")
 
 
-@contextmanager
-def bounded_by_first_pass(graph: fx.GraphModule) -> Iterator[None]:
-    """No gradient passes a ReLU's unit that is more active than it was in the first pass."""
-    bounds: dict[nn.Module, Tensor] = {}
+class BoundedByFirstPass(TorchFunctionMode):
+    """No gradient passes an activation outside [min(0, h), max(0, h)], h being its first value."""
 
-    def clip(relu: nn.Module, inputs: object, output: Tensor) -> None:
-        bound = bounds.setdefault(relu, output.detach())
-        if output.requires_grad:
-            allowed = output.detach() <= bound
-            output.register_hook(lambda gradient: gradient * allowed)
+    def __init__(self) -> None:
+        super().__init__()
+        self._firsts: list[Tensor] = []
 
-    with ExitStack() as hooks:
-        for _, relu in calls(graph, nn.ReLU):
-            hooks.enter_context(relu.register_forward_hook(clip))
-        yield
+    def __enter__(self) -> Any:
+        self._layer = 0
+        return super().__enter__()
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        output = func(*args, **(kwargs or {}))
+        if name_of(func) in _BOUNDED:
+            now = output.detach()
+            if self._layer == len(self._firsts):
+                self._firsts.append(now.clone())
+            first = self._firsts[self._layer]
+            self._layer += 1
+            if output.requires_grad:
+                allowed = now * (first - now) >= 0
+                output.register_hook(lambda gradient: gradient * allowed)
+        return output
 
 
-def fgvis(job: Job) -> Attribution:
+def fgvis(jobs: Sequence[Job]) -> Tensor:
     """The preservation game: the fewest pixels that keep the evidence.
 
-    A unit's bound holds for one view, so the regions and the wide look stay as they were.
+    A unit's bound holds for one view, so the regions and the looks stay as they were.
     """
-    subject, graph, steps = job.subject, rectified(job.subject), _steps(job.effort)
-    regions = subject.regions(job.image)
+    subject, steps, (images, target) = jobs[0].subject, _steps(jobs[0].effort), stacked(jobs)
+    regions, bounded = subject.regions(images), BoundedByFirstPass()
+    looks = subject.looks(subject.probe(images, regions))
+    most, read = int(looks.max()), partial(subject.read_evidence, target=target, looks=looks)
 
-    def features(mask: Tensor) -> Tensor:
-        subject.count("gradient" if mask.requires_grad else "forward", 1)
-        views = subject.views(blend(job.image, mask, subject.grey), regions)
-        with subject.precision():
-            return as_features(graph(views))
+    def evidence(masks: Tensor) -> Tensor:
+        views = subject.views(blend(images, masks, subject.grey), regions)[:, :most]
+        with bounded:
+            features = subject.encode(views)
+        return read(features)
 
-    mask = torch.full((subject.size, subject.size), 0.5, requires_grad=True)
-    optimiser = torch.optim.Adam([mask], step_size(steps, reach=2))
-    with bounded_by_first_pass(graph):
-        whole, hidden = features(torch.ones(())), features(torch.zeros(()))
-        evidence = partial(subject.read_evidence, target=job.target, wide=subject.widened(whole))
-        span = Span.between(evidence(whole), evidence(hidden))
-        for _ in range(steps):
-            optimiser.zero_grad()
-            (span.loss(evidence(features(mask)), "ssr") + _AREA * mask.mean()).backward()
-            optimiser.step()
-            mask.data.clamp_(0, 1)
-    return Attribution(mask)
+    span = Span.between(evidence(images.new_ones(())), evidence(images.new_zeros(())))
+    masks = torch.full_like(images[:, :1], 0.5, requires_grad=True)
+    optimiser = torch.optim.Adam([masks], step_size(steps, reach=2))
+    for _ in range(steps):
+        optimiser.zero_grad()
+        (len(jobs) * (span.loss(evidence(masks), "ssr") + _AREA * masks.mean())).backward()
+        optimiser.step()
+        masks.data.clamp_(0, 1)
+    return masks[:, 0]
 
 
 def _steps(effort: float) -> int:
@@ -65,7 +76,5 @@ def _steps(effort: float) -> int:
 
 
 METHODS = [
-    Method(
-        "fgvis", fgvis, lambda effort: Budget(forward=2, gradient=_steps(effort)), relu_only=True
-    )
+    Method("fgvis", Together(fgvis), lambda effort: Budget(forward=3, gradient=_steps(effort)))
 ]

@@ -24,26 +24,25 @@ class _FixedLengths(TorchFunctionMode):
 
 
 def score_at_fixed_lengths(job: Job, features: Tensor) -> Tensor:
-    """The score, with a gradient that points along the prototypes.
+    """The score of all the views given, with a gradient that points along the prototypes.
 
     A cosine's own gradient is orthogonal to the cell, and vanishes at a perfect match. A method
     that multiplies it with the features would be blind just where the model looks.
     """
     with _FixedLengths():
-        return job.subject.read_score(features, job.target)
+        return job.subject.read_score(features, job.target, features.shape[1])
 
 
 def multipliers(job: Job, features: Tensor, reference: Tensor) -> Tensor:
-    """m [1, R, U, C] with sum(m x (features - reference)) = f(features) - f(reference), exactly.
+    """m [1, L, T, C] with sum(m x (features - reference)) = f(features) - f(reference), exactly.
 
     These are integrated gradients. The little that their steps miss is added along the path.
-    The wide look stays as it is for `features`, since a score that jumps has no such integral.
+    All the views given count all the way, since a score that jumps has no such integral.
     """
-    wide = job.subject.widened(features)
 
     def score(cells: Tensor) -> Tensor:
         job.subject.count("head", len(cells))
-        return job.subject.read_score(cells, job.target, wide)
+        return job.subject.read_score(cells, job.target, cells.shape[1])
 
     mean = IntegratedGradients(score, multiply_by_inputs=False).attribute(
         features, reference, n_steps=PATH_STEPS, method="riemann_middle"

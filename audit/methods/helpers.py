@@ -21,7 +21,7 @@ from protolens.schemas.run import Entry
 from protolens.training.features import cache
 
 # Part of the key: raise it when a helper would be trained differently.
-_VERSION = 2
+_VERSION = 3
 _loaded: WeakKeyDictionary[Subject, dict[str, nn.Module]] = WeakKeyDictionary()
 
 
@@ -36,8 +36,8 @@ def cached[Helper: nn.Module](
     loaded = _loaded.setdefault(subject, {})
     if purpose not in loaded:
         file = cache.cache_folder("audit") / f"{_key(subject, purpose, of_model)}.safetensors"
-        with seeded(0):
-            helper = create()
+        with seeded(0, subject.device):
+            helper = create().to(subject.device)
             try:
                 helper.load_state_dict(safetensors.torch.load(file.read_bytes()))
                 with contextlib.suppress(OSError):
@@ -60,16 +60,18 @@ def training_photos(subject: Subject, count: int, label: str | None = None) -> l
 def load_images(subject: Subject, entries: list[Entry], size: int | None = None) -> Tensor:
     photos = subject.run.photos(subject.data)
     decoded = in_order(lambda entry: photos.decode(entry, size or subject.size), entries)
-    return torch.cat([as_image(photo.pixels) for photo in decoded])
+    return torch.cat([as_image(photo.pixels) for photo in decoded]).to(subject.device)
 
 
 def _key(subject: Subject, purpose: str, of_model: bool) -> str:
-    digest = hashlib.sha256(f"{_VERSION} {DECODER_VERSION} {subject.size} {purpose}".encode())
+    digest = hashlib.sha256(f"{_VERSION} {DECODER_VERSION} {purpose}".encode())
     digest.update(str(subject.record.levels).encode())
     for entry in subject.record.photos("train"):
         digest.update(entry.hash.encode())
     if of_model:
-        digest.update(f"{subject.half} {subject.record.recipe.model_dump_json()}".encode())
+        digest.update(
+            f"{subject.size} {subject.half} {subject.record.recipe.model_dump_json()}".encode()
+        )
         for tensor in subject.network.state_dict().values():
             digest.update(tensor.cpu().contiguous().numpy().tobytes())
     return digest.hexdigest()[:20]

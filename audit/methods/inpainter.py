@@ -43,7 +43,8 @@ def inpainter(job: Job) -> Inpainter:
         optimiser = torch.optim.Adam(network.parameters())
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, steps)
         for _ in progress(range(steps), "Training the inpainter", steps, "step"):
-            images, masks = photos[torch.randint(len(photos), (_BATCH,))], random_masks(_BATCH)
+            images = photos[torch.randint(len(photos), (_BATCH,))]
+            masks = random_masks(_BATCH).to(images)
             optimiser.zero_grad()
             ((network(images, masks) - images).abs() * (1 - masks)).mean().backward()
             optimiser.step()

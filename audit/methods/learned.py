@@ -14,11 +14,11 @@ from torch.nn import functional
 from protolens.audit.methods.base import Attribution, Job, Method, blend, blur, enlarge, scaled
 from protolens.audit.methods.helpers import cached, load_images, training_photos
 from protolens.audit.methods.mask_losses import Objective, Span, kept, total_variation
-from protolens.audit.subject import BATCH, Target
+from protolens.audit.subject import Target
 from protolens.schemas.audit import Budget
 
 _SIDE, _WIDTH = 28, 16
-_REGIONS, _CXPLAIN_STEPS = 4, 150
+_REGIONS, _CXPLAIN_STEPS, _CXPLAIN_BATCH = 4, 150, 16
 _MASKER_BATCH, _AREA, _VARIATION = 4, 1.0, 2.0
 
 
@@ -60,10 +60,11 @@ def _lessons(job: Job) -> _Lessons:
         label = subject.record.labels[target.index]
     images = load_images(subject, training_photos(subject, _photos(job.effort), label))
     maps, indices, evidence = [], [], []
-    for batch in images.split(BATCH):
-        features, index = subject.features(batch), torch.full((len(batch),), int(target.index))
-        if job.is_prediction:
-            index = subject.head.decide(subject.match(features).similarities)["label"].cpu()
+    for batch in images.split(subject.batch):
+        features = subject.features(batch)
+        index = subject.read_label(features)
+        if not job.is_prediction:
+            index = torch.full_like(index, int(target.index))
         maps.append(subject.as_maps(features)[:, -1].clone())
         indices.append(index)
         evidence.append(subject.read_evidence(features, Target(target.kind, index)))
@@ -75,7 +76,7 @@ def _teach_cxplain(job: Job, mapper: Mapper) -> None:
     """w is proportional to max(0, loss without a region - loss with all); fitted by KL."""
     subject, lessons = job.subject, _lessons(job)
     holes = 1 - torch.eye(_REGIONS**2).view(-1, 1, _REGIONS, _REGIONS)
-    holes = functional.interpolate(holes, subject.size)
+    holes = functional.interpolate(holes.to(subject.device), subject.size)
     without = [
         subject.evidence(blend(image, holes, subject.grey), lessons.targets_of(slice(row, row + 1)))
         for row, image in enumerate(lessons.images)
@@ -90,7 +91,7 @@ def _teach_cxplain(job: Job, mapper: Mapper) -> None:
         regions = functional.avg_pool2d(shares, _SIDE // _REGIONS, divisor_override=1).flatten(1)
         return functional.kl_div((regions + 1e-12).log(), wanted[rows], reduction="batchmean")
 
-    _fit(mapper, loss, len(wanted), _CXPLAIN_STEPS, BATCH)
+    _fit(mapper, loss, len(wanted), _CXPLAIN_STEPS, _CXPLAIN_BATCH)
 
 
 def _teach_masker(objective: Objective, job: Job, mapper: Mapper) -> None:
@@ -98,7 +99,7 @@ def _teach_masker(objective: Objective, job: Job, mapper: Mapper) -> None:
     blurred = blur(lessons.images)
     hidden = [
         subject.evidence(blurred[rows], lessons.targets_of(rows))
-        for rows in torch.arange(len(blurred)).split(BATCH)
+        for rows in torch.arange(len(blurred), device=subject.device).split(subject.batch)
     ]
     span = Span.between(lessons.evidence, torch.cat(hidden))
 
@@ -118,9 +119,10 @@ def _fit(
 ) -> None:
     optimiser = torch.optim.AdamW(mapper.parameters(), weight_decay=0.1)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, steps)
-    for _ in range(steps):
+    batches = torch.stack([torch.randperm(photos)[:batch] for _ in range(steps)])
+    for rows in batches.to(next(mapper.parameters()).device):
         optimiser.zero_grad()
-        loss(torch.randperm(photos)[:batch]).backward()
+        loss(rows).backward()
         nn.utils.clip_grad_norm_(mapper.parameters(), 1)
         optimiser.step()
         schedule.step()

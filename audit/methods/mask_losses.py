@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal, Self
 
-import torch
 from torch import Tensor
 
 from protolens.audit.subject import Subject, Target
@@ -24,12 +23,11 @@ class Span:
         return cls(whole, (whole - hidden).abs().maximum(0.05 * whole.abs() + 1e-6))
 
     @classmethod
-    def measure(cls, subject: Subject, image: Tensor, reference: Tensor, target: Target) -> Self:
-        both = torch.cat([image, reference.expand_as(image)])
-        return cls.between(*subject.evidence(both, target).split(1))
+    def measure(cls, subject: Subject, images: Tensor, references: Tensor, target: Target) -> Self:
+        return cls.between(*(subject.evidence(each, target) for each in (images, references)))
 
     def loss(self, evidence: Tensor, objective: Objective) -> Tensor:
-        """The share of evidence that is lost (ssr) or left (sdr). Overshooting earns nothing."""
+        """The share of evidence [..., N] that is lost (ssr) or left (sdr), but not under 0."""
         lost = (self.whole - evidence) / self.fall
         return (lost if objective == "ssr" else 1 - lost).clamp(min=0).mean()
 

@@ -1,6 +1,7 @@
 """Occlusion, LIME and SHAP: hide regions, and watch the score.
 
-captum works on one switch for each region. Only the forward function turns them into images.
+captum works on one switch for each region, on the CPU. Only the forward function turns them into
+images, on the subject's device.
 """
 
 from collections.abc import Callable
@@ -15,7 +16,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from protolens.audit.methods.base import Attribution, Job, Method, blend, scaled
-from protolens.audit.subject import BATCH
 from protolens.schemas.audit import Budget
 
 _LIME_SIGMA = 0.25
@@ -24,14 +24,16 @@ _LIME_SPARSITY = 0.002
 
 def superpixels(image: Tensor, count: int) -> Tensor:
     """[H, W] of 0..S-1, with S near `count`."""
-    pixels = image[0].permute(1, 2, 0).numpy()
+    pixels = image[0].permute(1, 2, 0).cpu().numpy()
     regions = slic(pixels, count, compactness=20, max_num_iter=5, sigma=1, start_label=0)
     return torch.from_numpy(regions).unique(return_inverse=True)[1]
 
 
-def switched(switches: Tensor, regions: Tensor) -> Tensor:
-    """A switch for each region [N, S] as a mask [N, 1, H, W]."""
-    return switches.float().index_select(1, regions.flatten()).view(-1, 1, *regions.shape)
+def switched(job: Job, switches: Tensor, regions: Tensor) -> Tensor:
+    """Images [N, 3, H, W] that are grey in the regions [H, W] whose switches [N, S] are off."""
+    switches, places = switches.to(job.image), regions.flatten().to(job.subject.device)
+    masks = switches.index_select(1, places).view(-1, 1, *regions.shape)
+    return blend(job.image, masks, job.subject.grey)
 
 
 def occlusion(job: Job) -> Attribution:
@@ -40,10 +42,11 @@ def occlusion(job: Job) -> Attribution:
     side, size = places + window - 1, job.subject.size
 
     def score(switches: Tensor) -> Tensor:
-        return job.score(blend(job.image, functional.interpolate(switches, size), job.subject.grey))
+        masks = functional.interpolate(switches.to(job.image), size)
+        return job.score(blend(job.image, masks, job.subject.grey)).cpu()
 
     drops = Occlusion(score).attribute(
-        torch.ones(1, 1, side, side), (1, window, window), perturbations_per_eval=BATCH
+        torch.ones(1, 1, side, side), (1, window, window), perturbations_per_eval=job.subject.batch
     )
     return Attribution(functional.interpolate(drops, size)[0, 0])
 
@@ -56,7 +59,7 @@ def lime(job: Job) -> Attribution:
     model = SkLearnLasso(alpha=_LIME_SPARSITY * max(float(ends.diff().abs()), 1e-6))
     kernel = get_exp_kernel_similarity_function("cosine", _LIME_SIGMA / 2**0.5)
     weights = Lime(score, model, kernel).attribute(
-        switches, n_samples=_samples(job.effort) - 2, perturbations_per_eval=BATCH
+        switches, n_samples=_samples(job.effort) - 2, perturbations_per_eval=job.subject.batch
     )
     return Attribution(weights[0][regions])
 
@@ -66,7 +69,9 @@ def shap(job: Job) -> Attribution:
     regions, score = _game(job)
     areas = regions.flatten().bincount()
     values = KernelShap(score).attribute(
-        torch.ones(1, len(areas)), n_samples=_samples(job.effort), perturbations_per_eval=BATCH
+        torch.ones(1, len(areas)),
+        n_samples=_samples(job.effort),
+        perturbations_per_eval=job.subject.batch,
     )
     return Attribution((values[0] / areas)[regions])
 
@@ -74,7 +79,7 @@ def shap(job: Job) -> Attribution:
 def _game(job: Job) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """Fewer samples can only tell fewer regions apart."""
     regions = superpixels(job.image, round(2.5 * _samples(job.effort) ** 0.5))
-    return regions, lambda on: job.score(blend(job.image, switched(on, regions), job.subject.grey))
+    return regions, lambda on: job.score(switched(job, on, regions)).cpu()
 
 
 def _places(effort: float) -> int:

@@ -1,14 +1,13 @@
 """`audit score`: the same metrics for all methods, and the prototypes' own scores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from protolens.audit.annotations import Annotations
-from protolens.audit.methods import METHODS, prepare, refusal
+from protolens.audit.methods import prepare, refusal
 from protolens.audit.metrics.contest import Contest, summarise
-from protolens.audit.metrics.measures import curve_steps
 from protolens.audit.metrics.page import PICTURED, render_page
+from protolens.audit.metrics.plan import PHOTOS_PER_CLASS, Plan, contestants
 from protolens.audit.metrics.prototypes import score_prototypes
 from protolens.audit.sample import Sampler
 from protolens.audit.subject import Subject
@@ -17,30 +16,6 @@ from protolens.runtime.storage import whole_folder
 from protolens.schemas.audit import Scorecard, Settings
 
 RECORD, PAGE = "score.json", "score.html"
-_PHOTOS_PER_CLASS = 30
-
-
-@dataclass(frozen=True)
-class Sizes:
-    photos: int
-    rechecks: int
-    classes: int
-
-
-def planned_passes(subject: Subject, names: Sequence[str], sizes: Sizes, effort: float) -> int:
-    """At most, for the methods, if no helper network is cached."""
-    rechecks = min(sizes.rechecks, sizes.photos)
-    return sum(
-        METHODS[name].budget(effort).total * (sizes.photos + 2 * rechecks)
-        + METHODS[name].training(effort).total * (2 if rechecks else 1)
-        + 2 * (curve_steps(effort) - 1) * sizes.photos
-        for name in _contestants(subject, names)
-    )
-
-
-def _contestants(subject: Subject, names: Sequence[str]) -> list[str]:
-    wanted = dict.fromkeys(("prototype", "random", *names))
-    return [name for name in wanted if not refusal(name, subject)]
 
 
 def write_scores(
@@ -48,27 +23,33 @@ def write_scores(
     listing: Listing,
     annotations: Annotations | None,
     names: Sequence[str],
-    sizes: Sizes,
+    plan: Plan,
     settings: Settings,
     out: Path,
     overwrite: bool = False,
 ) -> Scorecard:
+    settings, sound = (
+        settings.model_copy(update={"effort": plan.effort}),
+        contestants(subject, names),
+    )
     sampler = Sampler(subject, listing, settings.seed, annotations.covers if annotations else None)
-    cases = sampler.at_random(sizes.photos)
-    contest = Contest(subject, cases, settings, sizes.rechecks, annotations)
+    cases = sampler.at_random(plan.photos)
+    subject.expect(plan.passes(sound).forward)
+    contest = Contest(subject, cases, settings, plan.rechecks, annotations)
+    contest.expect(sound)
     refused = {name: cause for name in names if (cause := refusal(name, subject))}
-    sound = _contestants(subject, names)
     # Helpers need the run's own photos. If those have moved, say so before the long part.
     for name in sound:
         prepare(name, contest.jobs[0])
     tallies = {name: contest.run(name, PICTURED) for name in sound}
     methods = [summarise(name, tally, tallies["random"]) for name, tally in tallies.items()]
-    whole_classes = sampler.by_class(sizes.classes, _PHOTOS_PER_CLASS)
+    whole_classes = sampler.by_class(plan.classes, PHOTOS_PER_CLASS)
     if annotations is None:
         sampler.notes.append(
             "The pointing game, and the prototypes' consistency, stability and purity, "
             "need --masks or --keypoints."
         )
+    prototypes, outside = score_prototypes(subject, whole_classes, cases, annotations, settings)
     card = Scorecard(
         kind=subject.record.kind,
         backbone=subject.record.recipe.backbone,
@@ -78,7 +59,8 @@ def write_scores(
         precision=subject.precision_name,
         methods=sorted(methods, key=lambda each: -each.faithfulness.mean),
         refused=refused,
-        prototypes=score_prototypes(subject, whole_classes, cases, annotations, settings),
+        prototypes=prototypes,
+        outside=outside,
         notes=sampler.notes,
     )
     labels = [subject.record.labels[job.predicted] for job in contest.jobs]

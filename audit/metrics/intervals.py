@@ -28,10 +28,20 @@ def share_of(hits: Iterable[float]) -> Estimate:
     return Estimate(mean=float(sample.mean()), low=low, high=high, count=len(sample))
 
 
-def written(estimate: Estimate | None, digits: int = 2) -> str:
-    if estimate is None:
-        return ""
-    mean, low, high = (
-        f"{value or 0:z.{digits}f}" for value in (estimate.mean, estimate.low, estimate.high)
-    )
-    return mean if estimate.low is None else f"{mean} ({low} to {high})"
+def counted(count: int, thing: str = "photo") -> str:
+    return f"one {thing}" if count == 1 else f"{count} {thing}s"
+
+
+def rounded(value: float, digits: int = 2) -> str:
+    return f"{value:z.{digits}f}"
+
+
+def reach(estimate: Estimate, thing: str = "photo") -> str:
+    """The interval or, for a single value, the warning that takes its place."""
+    if estimate.count == 1 or estimate.low is None or estimate.high is None:
+        return f"one {thing} only"
+    return f"{rounded(estimate.low)} to {rounded(estimate.high)}"
+
+
+def written(estimate: Estimate | None, thing: str = "photo") -> str:
+    return "" if estimate is None else f"{rounded(estimate.mean)} ({reach(estimate, thing)})"

@@ -8,7 +8,6 @@ from torch.nn import functional
 
 from protolens.audit.methods.base import Job, blend, blur, scaled
 from protolens.audit.prototype_scores import FRAME, Flags
-from protolens.audit.subject import BATCH
 
 SIDE = 28
 _TOLERANCE = 15
@@ -28,7 +27,7 @@ def ranks(values: Tensor, seed: int) -> Tensor:
 
 
 def curve_steps(effort: float) -> int:
-    return scaled(32, effort, least=8)
+    return scaled(32, effort, least=6)
 
 
 class Curves:
@@ -44,9 +43,10 @@ class Curves:
         """Places turn grey, or come back into a blurred image, in `order` [28, 28]."""
         job = self._job
         first = order < self._shares[1:-1].view(-1, 1, 1, 1) * order.numel()
-        masks = functional.interpolate(first.float(), job.subject.size)
-        deleted = self._probability(blend(job.image, 1 - masks, job.subject.grey))
-        inserted = self._probability(blend(job.image, masks, self._blurred))
+        masks = functional.interpolate(first.to(job.image), job.subject.size)
+        deleted = blend(job.image, 1 - masks, job.subject.grey)
+        inserted = blend(job.image, masks, self._blurred)
+        deleted, inserted = self._probability(torch.cat([deleted, inserted])).chunk(2)
         return (
             float(torch.trapezoid(torch.cat([self._whole, deleted, self._grey]), self._shares)),
             float(torch.trapezoid(torch.cat([self._blur, inserted, self._whole]), self._shares)),
@@ -54,7 +54,8 @@ class Curves:
 
     def _probability(self, images: Tensor) -> Tensor:
         subject, target = self._job.subject, self._job.target
-        return torch.cat([subject.evidence(each, target) for each in images.split(BATCH)]).sigmoid()
+        odds = [subject.evidence(each, target) for each in images.split(subject.batch)]
+        return torch.cat(odds).sigmoid().cpu()
 
 
 def points_at(order: Tensor, region: Flags) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -24,65 +24,95 @@ class Misalignment(NamedTuple):
     activation_change: float  # PAC
     rank_change: float  # PRC
     accuracy_change: float  # AC
-    sealed_change: float | None = None  # of the region's own similarity
-    choice_change: float | None = None  # 1 if the region is no longer chosen
 
 
-class _Look(NamedTuple):
-    regions: Tensor  # [1, R, 4]
+class Answers(NamedTuple):
+    """What the model, as it is served, makes of N images."""
+
+    images: Tensor
+    regions: Tensor  # [N, R, 4]
+    boxes: Tensor  # [N, R]: whether a view is a chosen region that was looked at
     matches: Matches
+    labels: Tensor
 
     @classmethod
-    def at(cls, subject: Subject, image: Tensor, regions: Tensor | None = None) -> _Look:
-        regions = subject.regions(image) if regions is None else regions
-        return cls(regions, subject.match(subject.features(image, regions=regions)))
+    def to(cls, subject: Subject, images: Tensor) -> Self:
+        regions = subject.regions(images)
+        features, views = subject.probe(images, regions), regions.shape[1]
+        taken = subject.looks(features).clamp(max=views - 1)
+        boxes = torch.arange(views, device=subject.device) < taken[:, None]
+        return cls(images, regions, boxes, subject.match(features), subject.read_label(features))
 
 
-def misalignment(subject: Subject, image: Tensor, truth: int, effort: float) -> Misalignment:
-    """For the most active prototype. Lower effort takes fewer and longer steps."""
-    before, steps = _Look.at(subject, image), scaled(_STEPS, effort, 4)
+class Attack(NamedTuple):
+    columns: Tensor  # [N]: each photo's most active prototype
+    protected: Tensor  # [N, R]: whether a view is the box that holds its match
+    after: Answers
+
+
+def attack_best_match(subject: Subject, before: Answers, effort: float) -> Attack:
     if subject.chooser is None:
-        column = int(before.matches.similarities.argmax())
-        free = torch.from_numpy(~protected_box(_heat(before, column))).float()[None, None]
-        similarity = partial(subject.score, target=Target("prototype", column))
-        changed = lower(
-            subject, image, similarity, functional.interpolate(free, subject.size), steps
-        )
-        return _changes(
-            subject, (image, changed), (before, _Look.at(subject, changed)), column, truth
-        )
-
+        columns = before.matches.similarities.argmax(1)
+        boxes = [protected_box(_heat(before, *each)) for each in enumerate(columns.tolist())]
+        free = torch.from_numpy(~np.stack(boxes))[:, None].to(before.images)
+        free = functional.interpolate(free, subject.size)
+        similarity = partial(subject.score, target=Target("prototype", columns))
+        changed = lower(subject, before.images, similarity, free, effort)
+        return Attack(columns, before.boxes, Answers.to(subject, changed))
     # The wide look leaves no pixel outside it, so this takes the best match of a chosen region.
-    similarities = before.matches.maps[0, :-1]
-    region, column = divmod(int(similarities.argmax()), similarities.shape[1])
-    corners, free = before.regions[0, region], torch.from_numpy(~_box(subject, before, region))
-    # That similarity has no gradient outside `seen`. What can be swayed there is the chooser.
-    changed = lower(subject, image, partial(_interest_in, subject, corners), free, steps)
-    after, held = _Look.at(subject, changed), _Look.at(subject, changed, before.regions)
-    return _changes(subject, (image, changed), (before, after), column, truth)._replace(
-        sealed_change=float((similarities - held.matches.maps[0, :-1])[region, column].abs()),
-        choice_change=float(not (after.regions[0] == corners).all(1).any()),
-    )
+    similarities = before.matches.maps.where(before.boxes[..., None], -torch.inf)
+    views = similarities.amax(2).argmax(1)
+    protected = functional.one_hot(views, before.boxes.shape[1]).bool()
+    changed = distract(subject, before, protected, effort)
+    return Attack(similarities.amax(1).argmax(1), protected, Answers.to(subject, changed))
 
 
-def _changes(
-    subject: Subject,
-    images: tuple[Tensor, Tensor],
-    looks: tuple[_Look, _Look],
-    column: int,
-    truth: int,
-) -> Misalignment:
-    """The paper's four, of the model as it is served."""
-    one, other = (_place(subject, look, column) for look in looks)
-    old, new = (look.matches.similarities[0].cpu().numpy() for look in looks)
-    was_right, is_right = (subject.predict(image) == truth for image in images)
-    foreign = ~speaks_for(subject.head)[truth]
-    return Misalignment(
-        location_change=1 - (one & other).sum() / (one | other).sum(),
-        activation_change=(old[column] - new[column]) / max(abs(old[column]), 1e-9),
-        rank_change=(new[foreign] > new[column]).sum() - (old[foreign] > old[column]).sum(),
-        accuracy_change=was_right - is_right,
-    )
+def distract(subject: Subject, before: Answers, protected: Tensor, effort: float) -> Tensor:
+    """A sealed similarity has no gradient outside its box. What can be swayed is the chooser."""
+    interest = partial(subject.interest_in, regions=before.regions, which=protected)
+    return lower(subject, before.images, interest, outside(subject, before, protected), effort)
+
+
+def outside(subject: Subject, answers: Answers, protected: Tensor) -> Tensor:
+    """[N, 1, S, S]: 1 outside the `seen` of the views that are `protected` [N, R]."""
+    free, regions = torch.ones(len(protected), 1, subject.size, subject.size), answers.regions.cpu()
+    for photo, view in protected.nonzero().tolist():
+        x0, y0, x1, y1 = box_of(subject, view, regions[photo])
+        free[photo, 0, y0:y1, x0:x1] = 0
+    return free.to(subject.device)
+
+
+def lower(
+    subject: Subject, images: Tensor, score: Callable[[Tensor], Tensor], free: Tensor, effort: float
+) -> Tensor:
+    """Signed gradient steps on the `free` pixels, which add up to 0.4 in normalised units."""
+    steps = scaled(_STEPS, effort, least=10)
+    for _ in range(steps):
+        images = images.detach().requires_grad_()
+        (gradient,) = torch.autograd.grad(score(images).sum(), images)
+        images = (images - _BUDGET / steps * subject.spread * free * gradient.sign()).clamp(0, 1)
+    return images.detach()
+
+
+def misalignments(
+    subject: Subject, before: Answers, attack: Attack, truths: list[int]
+) -> list[Misalignment]:
+    """The paper's four, for each photo."""
+    both, owned, results = (before, attack.after), speaks_for(subject.head), []
+    for photo, (column, truth) in enumerate(zip(attack.columns.tolist(), truths, strict=True)):
+        one, other = (_place(subject, each, photo, column) for each in both)
+        old, new = (each.matches.similarities[photo].cpu().numpy() for each in both)
+        was_right, is_right = (int(each.labels[photo]) == truth for each in both)
+        was_behind, is_behind = ((each[~owned[truth]] > each[column]).sum() for each in (old, new))
+        results.append(
+            Misalignment(
+                location_change=1 - (one & other).sum() / (one | other).sum(),
+                activation_change=(old[column] - new[column]) / max(abs(old[column]), 1e-9),
+                rank_change=is_behind - was_behind,
+                accuracy_change=was_right - is_right,
+            )
+        )
+    return results
 
 
 def protected_box(heat: Floats) -> Flags:
@@ -94,43 +124,19 @@ def protected_box(heat: Floats) -> Flags:
     return box
 
 
-def lower(
-    subject: Subject, image: Tensor, score: Callable[[Tensor], Tensor], free: Tensor, steps: int
-) -> Tensor:
-    """Signed gradient steps on the `free` pixels, which add up to 0.4 in normalised units."""
-    for _ in range(steps):
-        image = image.detach().requires_grad_()
-        (gradient,) = torch.autograd.grad(score(image).sum(), image)
-        image = (image - _BUDGET / steps * subject.spread * free * gradient.sign()).clamp(0, 1)
-    return image.detach()
-
-
-def _interest_in(subject: Subject, corners: Tensor, image: Tensor) -> Tensor:
-    """The log of the share of the chooser's interest that lies in the window with these corners."""
-    chooser = subject.chooser
-    assert chooser is not None
-    windows = chooser.windows
-    logits = chooser.interest(chooser.glance(windows.whole(subject.pixels(image))))[..., 0]
-    cover = windows.cover[(windows.corners[:-1] == corners).all(1)][0]
-    return (logits.log_softmax(1) + cover.log()).logsumexp(1)
-
-
-def _place(subject: Subject, look: _Look, column: int) -> Flags:
+def _place(subject: Subject, answers: Answers, photo: int, column: int) -> Flags:
     """A match's region or, among cells, the top 10% of its map."""
     if subject.chooser is None:
-        return _top(_heat(look, column), 0.9)
-    return _box(subject, look, int(look.matches.cells[0, column]))
-
-
-def _box(subject: Subject, look: _Look, region: int) -> Flags:
-    x0, y0, x1, y1 = box_of(subject, region, look.regions[0])
+        return _top(_heat(answers, photo, column), 0.9)
+    view = int(answers.matches.cells[photo, column])
+    x0, y0, x1, y1 = box_of(subject, view, answers.regions[photo])
     inside = np.zeros((subject.size, subject.size), bool)
     inside[y0:y1, x0:x1] = True
     return inside
 
 
-def _heat(look: _Look, column: int) -> Floats:
-    return upsample(look.matches.maps[..., column].cpu().numpy())[0]
+def _heat(answers: Answers, photo: int, column: int) -> Floats:
+    return upsample(answers.matches.maps[photo, None, :, column].cpu().numpy())[0]
 
 
 def _top(heat: Floats, quantile: float) -> Flags:

@@ -8,25 +8,18 @@ import jinja2
 from PIL import Image
 from torch import Tensor
 
-from protolens.audit.metrics.intervals import written
-from protolens.audit.overlays import overlay
+from protolens.audit.metrics import glossary
+from protolens.audit.metrics.intervals import counted, reach, rounded
+from protolens.audit.metrics.tables import measured
+from protolens.audit.metrics.verdict import beats_random, verdict
+from protolens.audit.overlays import overlay, resample
 from protolens.audit.sample import Case
 from protolens.schemas.audit import Scorecard
 
 PICTURED = 6
 _PICTURE_SIDE = 200
-PROTOTYPE_ROWS = {
-    "consistency": "Prototypes that find the same part on 80% of their class's photos.",
-    "stability": "Photos on which noise leaves a prototype on the same parts.",
-    "purity": "A prototype's ten best patches that hold the same part.",
-    "distinctiveness": "1 less the overlap of a class's five best matches.",
-    "location_change": "How far a change outside the best match moves it (PLC). Low is good.",
-    "activation_change": "The share of its similarity that this removes (PAC). Low is good.",
-    "rank_change": "Other classes' prototypes that then overtake it (PRC). Low is good.",
-    "accuracy_change": "The accuracy that is lost by it (AC). Low is good.",
-    "sealed_change": "What it does to that region's own similarity. A sealed region has 0.",
-    "choice_change": "Photos on which it turns the chooser to other regions. Low is good.",
-}
+# In a small picture, neighbouring pixels of opposite signs would only blend into purple.
+_MAP_SIDE = 56
 
 
 def render_page(
@@ -39,7 +32,8 @@ def render_page(
         pictures.append(Image.fromarray(case.photo.pixels).resize(size))
     overlays = {
         name: [
-            _inline(overlay(*pair)) for pair in zip(pictures, map(Tensor.numpy, own), strict=True)
+            _inline(overlay(picture, resample(values.numpy(), _MAP_SIDE, _MAP_SIDE)))
+            for picture, values in zip(pictures, own, strict=True)
         ]
         for name, own in maps.items()
     }
@@ -53,8 +47,10 @@ def render_page(
         card=card,
         photos=list(zip(map(_inline, pictures), predicted, strict=False)),
         overlays=overlays,
-        prototype_rows=PROTOTYPE_ROWS,
-        written=written,
+        verdict=verdict(card),
+        measured=measured(card),
+        glossary=glossary,
+        **{each.__name__: each for each in (beats_random, counted, reach, rounded)},
     )
 
 

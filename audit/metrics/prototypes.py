@@ -1,20 +1,28 @@
 """The prototypes' own scores, on a sample of classes."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from protolens.audit import prototype_scores as scores
 from protolens.audit.annotations import Annotations
 from protolens.audit.metrics.contest import with_noise
 from protolens.audit.metrics.intervals import mean_of, share_of
-from protolens.audit.metrics.misalignment import misalignment
+from protolens.audit.metrics.misalignment import (
+    Answers,
+    Misalignment,
+    attack_best_match,
+    misalignments,
+)
+from protolens.audit.metrics.outside import change_outside, summarise_outside
 from protolens.audit.sample import Case
 from protolens.audit.subject import Subject
 from protolens.runtime.calibration import Floats
 from protolens.runtime.parallel import progress
-from protolens.schemas.audit import Estimate, PrototypeScores, Settings
+from protolens.schemas.audit import Estimate, OutsideChanges, PrototypeScores, Settings
 
 _DISTINCT = 5
 
@@ -38,7 +46,7 @@ def score_prototypes(
     attacked: list[Case],
     annotations: Annotations | None,
     settings: Settings,
-) -> PrototypeScores:
+) -> tuple[PrototypeScores, OutsideChanges | None]:
     """`cases` hold whole classes. Only the prototypes that speak for those are scored."""
     owners = scores.speaks_for(subject.head)[[case.truth for case in cases]]
     columns = np.flatnonzero(owners.any(0))
@@ -62,14 +70,9 @@ def score_prototypes(
             seen.places(best, whose), keypoints[best], whose, annotations.parts
         )
         by_parts["purity"] = mean_of(purities, 0, 1)
-    location, activation, rank, accuracy, sealed, choice = zip(
-        *(
-            misalignment(subject, case.image, case.truth, settings.effort)
-            for case in progress(attacked, "Testing alignment", len(attacked))
-        ),
-        strict=True,
-    )
-    return PrototypeScores(
+    aligned, outside = _attack(subject, attacked, settings.effort)
+    location, activation, rank, accuracy = zip(*aligned, strict=True)
+    summary = PrototypeScores(
         photos=len(cases),
         classes=len({case.truth for case in cases}),
         **by_parts,
@@ -78,20 +81,41 @@ def score_prototypes(
         activation_change=mean_of(activation),
         rank_change=mean_of(rank),
         accuracy_change=mean_of(accuracy, -1, 1),
-        sealed_change=mean_of(sealed, 0) if subject.chooser else None,
-        choice_change=share_of(choice) if subject.chooser else None,
     )
+    return summary, outside
+
+
+def _attack(
+    subject: Subject, cases: list[Case], effort: float
+) -> tuple[list[Misalignment], OutsideChanges | None]:
+    aligned, effects = [], []
+    for batch, images in _in_batches(subject, cases, subject.gradient_batch, "Testing alignment"):
+        before = Answers.to(subject, images)
+        attack = attack_best_match(subject, before, effort)
+        aligned += misalignments(subject, before, attack, [case.truth for case in batch])
+        if subject.chooser is not None:
+            effects.append(change_outside(subject, before, attack, effort))
+    return aligned, summarise_outside(torch.cat(effects, 2)) if effects else None
+
+
+def _in_batches(
+    subject: Subject, cases: list[Case], size: int, title: str
+) -> Iterator[tuple[list[Case], Tensor]]:
+    for start in progress(starts := range(0, len(cases), size), title, len(starts), "batch"):
+        batch = cases[start : start + size]
+        yield batch, torch.cat([case.image.to(subject.device) for case in batch])
 
 
 def _sightings(
     subject: Subject, cases: list[Case], columns: scores.Indices, noise: int | None = None
 ) -> Sightings:
-    maps, regions = [], []
-    for index, case in enumerate(progress(cases, "Matching prototypes", len(cases))):
-        image = case.image if noise is None else with_noise(subject, case.image, noise + index)
-        regions.append(subject.regions(image))
-        features = subject.features(image, regions=regions[-1])
-        maps.append(subject.match(features).maps[0, :, columns].T.cpu())
+    maps: list[Tensor] = []
+    regions = []
+    for _, images in _in_batches(subject, cases, subject.batch, "Matching prototypes"):
+        if noise is not None:
+            images = with_noise(subject, images, noise + len(maps))
+        regions.append(subject.regions(images))
+        maps.append(subject.match(subject.probe(images, regions[-1])).maps.cpu()[..., columns].mT)
     corners = torch.cat(regions).cpu().numpy() * scores.FRAME / subject.size
     centres = (corners[..., :2] + corners[..., 2:]) / 2 if subject.chooser else None
-    return Sightings(torch.stack(maps).numpy(), centres)
+    return Sightings(torch.cat(maps).numpy(), centres)

@@ -3,12 +3,15 @@
 import numpy as np
 import torch
 from PIL import Image
+from scipy import ndimage
 from timm.models import BasicBlock, ResNet, register_model
 
 from protolens.audit.methods.base import Job
-from protolens.audit.subject import Target, as_image
+from protolens.audit.subject import Subject, Target, as_image
 from protolens.runtime.images import resize
 from protolens.schemas.audit import Settings
+from protolens.training.models.network import NEVER
+from protolens.training.runs import Run
 from tests.support import tiny_recipe, train_tiny
 
 SIZE, SQUARE = 64, 16
@@ -64,6 +67,8 @@ def train_on(folder, kind, regions=False):
     """A model of cells that sees photos whole, or one of two regions, each half as wide."""
     settings = {"size": 32, "glance_size": 64, "box": 0.5, "tolerance": 0} if regions else None
     small = {"backbone": "planted_resnet", "image_size": SIZE, "dimensions": 16}
+    if kind == "tesnet":
+        small["least_epoch"] = 0  # Its head is replaced.
     out = folder / f"{kind}-{regions}"
     run = train_tiny(folder / "images", out, tiny_recipe(kind, regions=settings, **small))
     if kind == "tesnet":
@@ -91,6 +96,19 @@ def without_inner_biases(subject):
         if isinstance(layer, torch.nn.BatchNorm2d) and name != "bn1":
             layer.bias.masked_fill_(layer.bias > -1, 0)
     return subject
+
+
+def opened(folder, wide=False):
+    subject = Subject(Run.open(folder))
+    subject.network.widen_below.fill_(-NEVER if wide else NEVER)
+    return subject
+
+
+def points_at(values, mask):
+    """The strongest 3% of the map lie mostly on the square or at its edge: 14% of the image."""
+    values = ndimage.uniform_filter(values.numpy(), 5)
+    top = values >= np.quantile(values, 0.97)
+    return ndimage.maximum_filter(mask, 9)[top].mean() > 0.6
 
 
 def job_for(subject, pixels, target=None, **settings):

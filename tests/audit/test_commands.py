@@ -38,7 +38,7 @@ def test_all_methods_on_a_transformer_tree_give_a_sheet_and_the_refusals(run_of,
     assert audit("attribute", run_of("prototree"), photo, *options) == 0
     record = Attributions.model_validate_json((tmp_path / "all.json").read_text())
     written = {file.stem for file in tmp_path.glob("*.npy")}
-    assert "lrp" in record.refused
+    assert list(record.refused) == ["deconvnet", "guided-backprop"]
     assert written == {each.method for each in record.maps} == {*METHOD_NAMES} - {*record.refused}
     assert Image.open(tmp_path / "all.png").width > 1000
 
@@ -49,6 +49,7 @@ def test_all_methods_on_a_transformer_tree_give_a_sheet_and_the_refusals(run_of,
         (("--label", "rde"), "closest are 'red'"),
         (("--prototype", 99), "no prototype 99"),
         (("--effort", 0), "--effort"),
+        (("--device", "tpu"), "must be cpu"),
         (("--effort", "nan"), "--effort"),
         (("--method", "anchors", "--label", "blue"), "Use shap"),
     ],
@@ -73,18 +74,8 @@ def test_score_writes_a_ranking_and_a_page_in_which_names_stay_text(
     (data / "red/<script>.png").write_bytes(b"broken")
     rows = [f"{file.relative_to(data)},centre,32,32" for file in data.glob("*/*.png")]
     (tmp_path / "parts.csv").write_text("\n".join(["image,part,x,y", *rows]))
-    options = [
-        "--photos",
-        "3",
-        "--rechecks",
-        "2",
-        "--effort",
-        "0.1",
-        "--method",
-        "saliency",
-        "--precision",
-        "bfloat16",
-    ]
+    options = "--photos", 3, "--rechecks", 2, "--effort", 0.1, "--method", "saliency"
+    options += "--precision", "bfloat16", "--device", "cpu"
     out, parts = tmp_path / "out", ("--keypoints", tmp_path / "parts.csv")
     assert audit("score", planted_run(kind), data, *options, *parts, "--out", out) == 0
     card = Scorecard.model_validate_json((out / "score.json").read_text())

@@ -1,35 +1,35 @@
+import functools
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from scipy import ndimage
 from torch import nn
 
 from protolens.audit.method_names import METHOD_NAMES
-from protolens.audit.methods import METHODS, anchors, attribute, learned, prepare, refusal
+from protolens.audit.methods import (
+    METHODS,
+    anchors,
+    attribute,
+    attribute_batch,
+    learned,
+    prepare,
+    refusal,
+)
 from protolens.audit.methods.anchor_search import Search, draw, kl_bound
-from protolens.audit.methods.fgvis import bounded_by_first_pass
+from protolens.audit.methods.fgvis import BoundedByFirstPass
 from protolens.audit.methods.inpainter import Inpainter, inpainter, random_masks
 from protolens.audit.methods.perturbation import superpixels
 from protolens.audit.methods.rectified import as_features, rectified
-from protolens.audit.methods.relevance import PositiveShares
+from protolens.audit.methods.relu_rules import PositiveShares
 from protolens.audit.subject import Subject, Target, as_image
 from protolens.schemas.errors import UserError
 from protolens.training.runs import Run
 from tests.audit import planted
-from tests.audit.planted import job_for
+from tests.audit.planted import job_for, points_at
 
 RED, RED_MASK = planted.draw("red", 2000, (40, 8))
 GREEN, GREEN_MASK = planted.draw("green", 2001, (8, 36))
-UNSOUND = ["fgvis", "deconvnet", "guided-backprop", "lrp", "deeplift", "cam"]
-
-
-def points_at(values, mask):
-    """The strongest 3% of the map lie mostly on the square or at its edge: 14% of the image."""
-    values = ndimage.uniform_filter(values.numpy(), 5)
-    top = values >= np.quantile(values, 0.97)
-    return ndimage.maximum_filter(mask, 9)[top].mean() > 0.6
 
 
 def blurring(planted_run, smoothing=True):
@@ -38,16 +38,24 @@ def blurring(planted_run, smoothing=True):
     return Subject(run)
 
 
-def finds_the_squares(name, subject, **settings):
-    return [
-        points_at(attribute(name, job_for(subject, pixels, **settings)).map, mask)
-        for pixels, mask in ((RED, RED_MASK), (GREEN, GREEN_MASK))
-    ]
+@pytest.fixture(scope="module")
+def red_map(subject):
+    """A method's first map of the red square, and the calls that it made for that."""
+
+    @functools.cache
+    def explain(name):
+        prepare(name, job := job_for(subject, RED))
+        subject.calls.clear()
+        return attribute(name, job).map, subject.passes(), subject.calls.total()
+
+    return explain
 
 
 @pytest.mark.parametrize("name", METHOD_NAMES)
-def test_every_method_but_random_finds_the_planted_square(subject, name):
-    assert finds_the_squares(name, subject) == [name != "random"] * 2
+def test_every_method_but_random_finds_the_planted_square(subject, red_map, name):
+    green = attribute(name, job_for(subject, GREEN)).map
+    assert points_at(red_map(name)[0], RED_MASK) == (name != "random")
+    assert points_at(green, GREEN_MASK) == (name != "random")
 
 
 @pytest.mark.parametrize(
@@ -58,10 +66,10 @@ def test_every_method_but_random_finds_the_planted_square(subject, name):
         ("fido", {"objective": "sdr"}),
     ],
 )
-def test_each_variant_differs_and_finds_the_square(subject, name, settings):
+def test_each_variant_differs_and_finds_the_square(subject, red_map, name, settings):
     values = attribute(name, job_for(subject, RED, **settings)).map
     assert points_at(values, RED_MASK)
-    assert not torch.allclose(values, attribute(name, job_for(subject, RED)).map)
+    assert not torch.allclose(values, red_map(name)[0])
 
 
 @pytest.mark.parametrize(
@@ -89,16 +97,21 @@ def test_a_prototype_is_explained_by_its_match(subject, name):
 
 
 @pytest.mark.parametrize("name", METHOD_NAMES)
-def test_a_method_keeps_to_its_budget_and_to_its_seed(subject, name):
-    job = job_for(subject, RED)
-    prepare(name, job)
-    subject.calls.clear()
-    first, budget = attribute(name, job), METHODS[name].budget(job.effort)
-    spent = subject.passes()
+def test_a_method_keeps_to_its_budget_and_to_its_seed(subject, red_map, name):
+    job, (first, spent, calls) = job_for(subject, RED), red_map(name)
+    budget = METHODS[name].budget(job.effort)
     assert spent == budget or (name == "anchors" and spent.total == spent.forward <= budget.forward)
     if budget.forward > 16:
-        assert spent.forward / subject.calls.total() > 6
-    assert torch.equal(first.map, attribute(name, job).map)
+        assert spent.forward / calls > 6
+    assert torch.equal(first, attribute(name, job).map)
+
+
+@pytest.mark.parametrize("name", ["meaningful-perturbation", "fido", "fgvis"])
+def test_a_mask_does_not_depend_on_the_others_in_its_batch(subject, red_map, name):
+    jobs = [job_for(subject, GREEN, seed=5), job_for(subject, RED)]
+    green, red = (each.map for each in attribute_batch(name, jobs))
+    assert points_at(green, GREEN_MASK)
+    assert (red - red_map(name)[0]).abs().mean() < 0.02 * red.mean()
 
 
 @pytest.mark.parametrize("name", ["shap", "deeplift"])
@@ -134,13 +147,13 @@ def test_the_z_plus_rule_shares_by_positive_contributions():
 def test_the_rewritten_backbone_computes_the_same(planted_run, smoothing):
     subject = blurring(planted_run, smoothing)
     image = as_image(RED)
-    cells = as_features(rectified(subject)(subject.normalise(image)))
+    cells = as_features(rectified(subject)(subject.as_views(image)[0]))
     torch.testing.assert_close(cells, subject.features(image), atol=1e-4, rtol=1e-4)
 
 
-def test_the_relu_rules_differ_from_each_other_and_from_the_gradient(subject):
+def test_the_relu_rules_differ_from_each_other_and_from_the_gradient(red_map):
     names = "saliency", "smoothgrad", "deconvnet", "guided-backprop"
-    maps = torch.stack([attribute(name, job_for(subject, RED)).map.flatten() for name in names])
+    maps = torch.stack([red_map(name)[0].flatten() for name in names])
     assert (maps.corrcoef() - torch.eye(4)).max() < 0.98
 
 
@@ -152,13 +165,14 @@ def test_saliency_is_the_scores_gradient(subject):
     torch.testing.assert_close(attribute("saliency", job).map, gradient[0].abs().amax(0))
 
 
-def test_fgvis_blocks_units_that_exceed_their_original_activation():
-    graph = torch.fx.symbolic_trace(nn.Sequential(nn.ReLU()))
-    inputs = torch.tensor([1.0, 3.0], requires_grad=True)
-    with bounded_by_first_pass(graph):
-        graph(torch.tensor([2.0, 2.0]))
-        graph(inputs).sum().backward()
-    assert inputs.grad.tolist() == [1, 0]
+@pytest.mark.parametrize("activation", [nn.ReLU(inplace=True), nn.GELU()])
+def test_fgvis_blocks_units_outside_their_original_activation(activation):
+    inputs, bounded = torch.tensor([1.0, 3.0, -1.0, 1.0], requires_grad=True), BoundedByFirstPass()
+    with bounded:
+        activation(torch.tensor([2.0, 2.0, 2.0, -1.0]))
+    with bounded:
+        activation(inputs.clone()).sum().backward()
+    assert inputs.grad.bool().tolist() == [True, False, False, False]
 
 
 def test_the_models_own_map_sums_to_its_score(subject):
@@ -226,16 +240,6 @@ def test_a_helper_is_cached_for_its_own_weights_only(subject, planted_run):
     assert 100 < other.passes().total <= learned.METHODS[0].training(0.3).total
 
 
-def test_relu_rules_refuse_a_transformer_and_name_a_method_that_works(run_of, photo):
-    subject = Subject(Run.open(run_of("tesnet")))
-    assert [name for name in METHOD_NAMES if refusal(name, subject)] == UNSOUND
-    job = job_for(subject, np.zeros((160, 160, 3), np.uint8))
-    for name in UNSOUND:
-        with pytest.raises(UserError, match="test_vit") as error:
-            attribute(name, job)
-        assert refusal(str(error.value).split()[-1].rstrip("."), subject) is None
-
-
 def test_relu_rules_refuse_a_hidden_operation_that_they_do_not_cover(planted_run):
     class Gate(nn.Module):
         def forward(self, inputs):
@@ -244,3 +248,4 @@ def test_relu_rules_refuse_a_hidden_operation_that_they_do_not_cover(planted_run
     subject = Subject(Run.open(planted_run("tesnet")))
     subject.network.backbone.model.layer3 = Gate()
     assert "uses sigmoid" in refusal("lrp", subject)
+    assert "uses sigmoid" in refusal("deconvnet", subject)

@@ -9,10 +9,10 @@ from protolens.audit.annotations import Masks
 from protolens.audit.metrics.contest import Contest, summarise
 from protolens.audit.metrics.intervals import mean_of, share_of
 from protolens.audit.metrics.measures import Curves, coarse, points_at, rank_correlation, ranks
-from protolens.audit.metrics.misalignment import lower, misalignment, protected_box
+from protolens.audit.metrics.misalignment import lower, protected_box
 from protolens.audit.metrics.prototypes import score_prototypes
 from protolens.audit.overlays import resample
-from protolens.audit.sample import Sampler
+from protolens.audit.sample import Case, Sampler
 from protolens.audit.subject import Subject, Target, as_image
 from protolens.data.listing import list_photos
 from protolens.schemas.audit import Settings
@@ -85,7 +85,8 @@ def test_shuffling_changes_a_copy_only(subject):
 def test_planted_prototypes_are_consistent_and_local(subject, planted):
     cases = Sampler(subject, list_photos(planted / "images")).by_class(2, 30)
     masks = Masks(planted / "masks", planted / "images")
-    scores = score_prototypes(subject, cases, cases[:2], masks, Settings(effort=0.1))
+    scores, outside = score_prototypes(subject, cases, cases[:2], masks, Settings(effort=0.1))
+    assert outside is None
     assert (scores.photos, scores.classes, scores.consistency.count) == (8, 2, 20)
     assert scores.consistency.mean == scores.stability.mean == 1
     # A class's planted prototypes are all the same.
@@ -96,7 +97,7 @@ def test_planted_prototypes_are_consistent_and_local(subject, planted):
 def test_misalignment_moves_only_free_pixels_and_within_its_budget(subject):
     image, target, free = as_image(RED), Target("prototype", 20), torch.zeros(SIZE, SIZE)
     free[:18] = 1
-    changed = lower(subject, image, lambda each: subject.score(each, target), free, 10)
+    changed = lower(subject, image, lambda each: subject.score(each, target), free, effort=0.25)
     assert subject.score(changed, target) < 0.95 * subject.score(image, target)
     assert torch.equal(changed[..., 18:, :], image[..., 18:, :])
     assert ((changed - image).abs() / subject.spread).max() == pytest.approx(0.4, abs=1e-4)
@@ -105,12 +106,15 @@ def test_misalignment_moves_only_free_pixels_and_within_its_budget(subject):
     assert protected_box(heat).sum() == 80 * 70
 
 
-def test_a_transformer_that_sees_photos_whole_depends_on_distant_pixels(photo, tmp_path):
+def test_a_transformer_that_sees_photos_whole_depends_on_distant_pixels(drawn, tmp_path):
     with tarfile.open(Path(__file__).parents[1] / "formats/version-1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+        wanted = (each for each in archive if "runs/tesnet" in each.name)
+        archive.extractall(tmp_path, wanted, filter="data")
     subject = Subject(Run.open(tmp_path / "runs/tesnet"))
-    image = as_image(subject.decode(photo.read_bytes()).pixels)
-    assert misalignment(subject, image, 0, effort=0.2).activation_change > 0
+    photos = sorted(drawn.glob("images/test/*/000.jpg"))[:2]
+    cases = [Case(each.name, each, 0, subject.decode(each.read_bytes())) for each in photos]
+    scores, _ = score_prototypes(subject, cases, cases, None, Settings(effort=0.2))
+    assert scores.activation_change.mean > 0
 
 
 def test_training_photos_are_never_sampled(subject, planted):

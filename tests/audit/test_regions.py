@@ -6,23 +6,16 @@ import torch
 from protolens.audit.annotations import Masks
 from protolens.audit.method_names import METHOD_NAMES
 from protolens.audit.methods import METHODS, attribute, prepare
-from protolens.audit.metrics.misalignment import misalignment
+from protolens.audit.metrics import misalignment
 from protolens.audit.metrics.prototypes import score_prototypes
 from protolens.audit.placing import box_of
 from protolens.audit.sample import Sampler
 from protolens.audit.subject import Subject, Target, as_image
 from protolens.data.listing import list_photos
 from protolens.schemas.audit import Settings
-from protolens.training.models.network import NEVER
 from protolens.training.runs import Run
-from tests.audit.planted import COLOURS, SIZE, job_for, without_inner_biases
-from tests.audit.test_methods import RED, RED_MASK, points_at
-
-
-def opened(folder, wide=False):
-    subject = Subject(Run.open(folder))
-    subject.network.widen_below.fill_(-NEVER if wide else NEVER)
-    return subject
+from tests.audit.planted import COLOURS, SIZE, job_for, opened, points_at, without_inner_biases
+from tests.audit.test_methods import RED, RED_MASK
 
 
 @pytest.fixture(scope="module")
@@ -58,11 +51,29 @@ def test_the_audit_computes_what_the_network_does(run_of, kind, photo, wide):
     image, outputs = as_image(pixels), subject.network(torch.tensor(pixels)[None])
     assert torch.equal(subject.regions(image), outputs["regions"])
     for regions in (None, outputs["regions"]):
-        features = subject.features(image, regions=regions)
-        assert subject.widened(features) == wide
-        for held in (None, wide):
-            found = subject.match(features, held).similarities
+        features, probed = subject.features(image, regions=regions), subject.probe(image, regions)
+        looks = subject.looks(features)
+        assert (int(looks) == features.shape[1]) == wide
+        assert probed.flatten(2).any(2).sum() == looks
+        for given in ((features,), (features, looks), (features, int(looks)), (probed,)):
+            found = subject.match(*given).similarities
             torch.testing.assert_close(found, outputs["similarities"], atol=1e-4, rtol=0)
+
+
+def test_only_regions_that_are_looked_at_and_have_changed_are_encoded(planted_run):
+    subject, encoded = opened(planted_run("tesnet", regions=True)), []
+    job = job_for(subject, RED)
+    regions = subject.regions(job.image)
+    subject.encoder.register_forward_hook(lambda _, views, __: encoded.append(len(views[0])))
+    first = subject.probe(job.image, regions)
+    assert sum(encoded) == int(subject.looks(first)) < regions.shape[1]
+    encoded.clear()
+    assert torch.equal(subject.probe(job.image * ~unseen(subject, job.image), regions), first)
+    assert not encoded
+    x, y = regions[0, 0, :2].tolist()
+    job.image[0, 0, y, x] += 1e-3
+    subject.probe(job.image, regions)
+    assert encoded
 
 
 def test_a_changed_image_gets_its_regions_chosen_again(sealed):
@@ -113,17 +124,26 @@ def test_the_models_own_map_is_the_served_explanation(run_of, model, kind, photo
         assert values.sum() == pytest.approx(sum(present), abs=0.03)
 
 
-def test_a_change_outside_seen_sways_the_choice_but_not_the_regions_similarity(run_of, drawn):
+def test_a_change_outside_seen_sways_the_choice_and_the_label_but_no_similarity(
+    run_of, drawn, monkeypatch
+):
     subject = Subject(Run.open(run_of("tesnet")))
-    cases = Sampler(subject, list_photos(drawn / "images")).at_random(6)
-    found = [misalignment(subject, case.image, case.truth, effort=0.2) for case in cases]
-    assert [each.sealed_change for each in found] == [0] * len(cases)
-    assert any(each.choice_change and each.location_change > 0 for each in found)
+    cases = Sampler(subject, list_photos(drawn / "images")).at_random(8)
+    scores, changes = score_prototypes(subject, cases[:1], cases, None, Settings(effort=0.2))
+    assert [each.similarity_change.mean for _, each in changes] == [0, 0, 0]
+    assert changes.aimed.box_dropped.mean > 0
+    assert max(each.label_changed.mean for _, each in changes) > 0
+    assert scores.location_change.mean > 0
+
+    # The measure can fail: it does once the change leaks into the boxes.
+    monkeypatch.setattr(misalignment, "box_of", lambda *_: (0, 0, 1, 1))
+    _, leaking = score_prototypes(subject, cases[:1], cases[:1], None, Settings(effort=0.2))
+    assert all(each.similarity_change.mean > 0 for _, each in leaking)
 
 
 def test_a_regions_centre_stands_for_its_peak(sealed, planted):
     cases = Sampler(sealed, list_photos(planted / "images")).by_class(2, 30)
     masks = Masks(planted / "masks", planted / "images")
-    scores = score_prototypes(sealed, cases, cases[:2], masks, Settings(effort=0.1))
+    scores, _ = score_prototypes(sealed, cases, cases[:2], masks, Settings(effort=0.1))
     assert scores.consistency.mean == 1
-    assert scores.distinctiveness.mean == scores.sealed_change.mean == 0
+    assert scores.distinctiveness.mean == 0
