@@ -6,7 +6,7 @@ from torch import Tensor
 
 from protolens.audit.overlays import resample
 from protolens.audit.subject import Subject
-from protolens.runtime.boxes import RIM, cell_box, seen_box
+from protolens.runtime.boxes import RIM, cell_box, percentile_box, seen_box
 from protolens.runtime.explain.matches import paint
 from protolens.schemas.reasoning import Box
 
@@ -27,9 +27,11 @@ def paste(subject: Subject, maps: Tensor, regions: Tensor) -> Tensor:
     return canvas
 
 
-def box_of(subject: Subject, cell: int, regions: Tensor) -> Box:
-    """The `box` of a match at `cell`, in pixels of the canvas."""
+def box_of(subject: Subject, cell: int, regions: Tensor, similarities: Tensor | None = None) -> Box:
+    """The `box` of a match at `cell`, on the canvas. The paper's needs its `similarities` [U]."""
     size = subject.size
+    if subject.grid.percentile_boxes and similarities is not None:
+        return percentile_box(similarities.cpu().numpy(), size, size)
     if subject.chooser is None:
         return cell_box(cell, subject.grid, size, size)
     return seen_box(regions[cell].tolist(), size, size, size)

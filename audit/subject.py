@@ -108,13 +108,13 @@ class Subject(Metered):
         if self.chooser is None:
             whole = torch.tensor([0, 0, self.size, self.size], device=self.device)
             return whole.expand(len(images), 1, 4)
-        return self.chooser.choose(self.chooser.windows.whole(self.pixels(images.detach())))
+        return self.chooser.choose(self.pixels(images))
 
     def interest_in(self, images: Tensor, regions: Tensor, which: Tensor) -> Tensor:
         """[N]: the log of the chooser's interest in the `regions` that `which` [N, R] flags."""
         assert self.chooser is not None
         chooser, windows = self.chooser, self.chooser.windows
-        logits = chooser.interest(chooser.glance(windows.whole(self.pixels(images))))[..., 0]
+        logits = chooser.interest(chooser.glance_at(self.pixels(images)))[..., 0]
         flagged = ((regions[:, :, None] == windows.corners[:-1]).all(3) & which[..., None]).any(1)
         return (logits.log_softmax(1) + (flagged.float() @ windows.cover).log()).logsumexp(1)
 
@@ -173,8 +173,7 @@ class Subject(Metered):
         """Whether a look is taken depends only on the features of those before it."""
         if self.chooser is None:
             return features.new_ones(len(features), dtype=torch.long)
-        read = self.network.read_regions(self._region_vectors(features.detach()))
-        return read["looks"] if "looks" in read else features.shape[1] - 1 + read["widened"]
+        return self.network.read_regions(self._region_vectors(features.detach()))["looks"]
 
     def match(self, features: Tensor, looks: Tensor | int | None = None) -> Matches:
         """Unless `looks` holds how many views count, the model decides that."""

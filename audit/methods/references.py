@@ -23,12 +23,13 @@ def prototype(job: Job) -> Attribution:
     terms = term_weights(job, matches.similarities) * matches.similarities[0]
     columns = terms.nonzero()[:, 0]
     terms, cells = terms[columns].cpu(), matches.cells[0, columns]
-    heat = heat_maps(subject, matches.maps[0][:, columns], regions[0])
+    maps = matches.maps[0][:, columns].cpu()
+    heat = heat_maps(subject, maps, regions[0])
     heat = heat - heat.amin((1, 2), keepdim=True) + 1e-9
     heat = torch.einsum("p,pyx->yx", terms, heat / heat.mean((1, 2), keepdim=True))
     result = _HEAT * enlarge(heat[None, None], size)[0, 0] / size**2
-    for cell, term in zip(cells.tolist(), terms.tolist(), strict=True):
-        x0, y0, x1, y1 = box_of(subject, cell, regions[0])
+    for cell, term, own in zip(cells.tolist(), terms.tolist(), maps.T, strict=True):
+        x0, y0, x1, y1 = box_of(subject, cell, regions[0], own)
         result[y0:y1, x0:x1] += (1 - _HEAT) * term / ((x1 - x0) * (y1 - y0))
     absent = "Every prototype on the path is absent, so the explanation names no place."
     return Attribution(result, caution=None if len(columns) else absent)

@@ -65,7 +65,8 @@ def write_data(folder):
 
 def train_on(folder, kind, regions=False):
     """A model of cells that sees photos whole, or one of two regions, each half as wide."""
-    settings = {"size": 32, "glance_size": 64, "box": 0.5, "tolerance": 0} if regions else None
+    fixed = {"size": 32, "glance_size": 64, "box": 0.5, "tolerance": 0, "thrifty": False}
+    settings = fixed if regions else None
     small = {"backbone": "planted_resnet", "image_size": SIZE, "dimensions": 16}
     if kind == "tesnet":
         small["least_epoch"] = 0  # Its head is replaced.
@@ -100,6 +101,8 @@ def without_inner_biases(subject):
 
 def opened(folder, wide=False):
     subject = Subject(Run.open(folder))
+    if wide:
+        subject.network.look_on_below.fill_(-NEVER)
     subject.network.widen_below.fill_(-NEVER if wide else NEVER)
     return subject
 

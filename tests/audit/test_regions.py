@@ -13,6 +13,7 @@ from protolens.audit.sample import Sampler
 from protolens.audit.subject import Subject, Target, as_image
 from protolens.data.listing import list_photos
 from protolens.schemas.audit import Settings
+from protolens.training.models.network import NEVER
 from protolens.training.runs import Run
 from tests.audit.planted import COLOURS, SIZE, job_for, opened, points_at, without_inner_biases
 from tests.audit.test_methods import RED, RED_MASK
@@ -74,6 +75,17 @@ def test_only_regions_that_are_looked_at_and_have_changed_are_encoded(planted_ru
     job.image[0, 0, y, x] += 1e-3
     subject.probe(job.image, regions)
     assert encoded
+
+
+def test_a_look_that_is_not_taken_is_not_encoded_and_gets_nothing(planted_run):
+    subject = opened(planted_run("tesnet", regions=True))
+    subject.network.look_on_below.fill_(NEVER)
+    job = job_for(subject, RED)
+    assert subject.probe(job.image).flatten(2).any(2).tolist() == [[True, False, False]]
+    x0, y0, x1, y1 = box_of(subject, 0, subject.regions(job.image)[0])
+    for name in ("prototype", "lrp", "deeplift", "cam", "saliency"):
+        sizes = attribute(name, job).map.abs()
+        assert sizes[y0:y1, x0:x1].sum() > 0.99 * sizes.sum(), name
 
 
 def test_a_changed_image_gets_its_regions_chosen_again(sealed):

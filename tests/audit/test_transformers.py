@@ -5,6 +5,7 @@ import pytest
 import timm
 import torch
 from PIL import Image
+from sklearn.linear_model import Ridge
 from torch import nn
 
 from protolens.audit.method_names import METHOD_NAMES
@@ -19,19 +20,24 @@ PLACES = {"red": (36, 16), "green": (12, 34)}
 
 @pytest.fixture(scope="module")
 def vit(run_of):
-    """Class k's prototypes are what colour k adds to a region, and every look is taken."""
+    """Class k's prototypes rise with the area of colour k in a view, and every look is taken."""
     subject = opened(run_of("tesnet"), wide=True)
-    head, side = subject.head, subject.view_size
-    pictures = (draw(colour, 0, (24, 24))[0] for colour in (None, *COLOURS))
-    views = [as_image(np.array(Image.fromarray(each).resize((side, side)))) for each in pictures]
-    ground, *coloured = subject.network.backbone.each_alone(subject.pixels(torch.cat(views))[None])[
-        0
-    ]
-    directions = torch.stack([*(each - ground for each in coloured), ground])
+    head, colours = subject.head, torch.tensor(list(COLOURS.values())) / 255
+    # Views of the whole photo, and of windows that enlarge or cut the square.
+    generator, pictures = np.random.default_rng(0), []
+    for seed, colour in enumerate([None, *COLOURS] * 100):
+        side = int(generator.integers(20, SIZE + 1))
+        x, y = generator.integers(0, SIZE - side + 1, 2).tolist()
+        window = Image.fromarray(draw(colour, seed)[0]).crop((x, y, x + side, y + side))
+        pictures.append(as_image(np.array(window.resize((subject.view_size,) * 2))))
+    pictures = torch.cat(pictures)
+    near = (pictures[:, None] - colours[..., None, None]).abs().amax(2) < 0.2
+    wanted = torch.cat([near.float().mean((2, 3)), torch.full((len(pictures), 1), 0.3)], 1)
+    features = subject.network.backbone.each_alone(subject.pixels(pictures)[None])[0]
+    readout = Ridge(1, fit_intercept=False).fit(features, wanted).coef_
     head.addon.centre.zero_()
-    head.addon.whiten.copy_(torch.eye(len(ground)))
-    head.addon.linear.weight.zero_()[:4] = torch.linalg.pinv(directions).T
-    head.addon.linear.weight[3] *= 3
+    head.addon.whiten.copy_(torch.eye(features.shape[1]))
+    head.addon.linear.weight.zero_()[:4] = torch.tensor(readout)
     own = torch.eye(head.vectors.shape[1])[[0, 1, 2, 4]]  # The fourth class matches nothing.
     head.vectors.copy_(own.repeat_interleave(len(head.vectors) // 4, 0))
     return subject
