@@ -70,14 +70,17 @@ class TesNetSettings(Record):
 
 
 class Growth(Record):
-    """After anchoring, a leaf that other classes stray into asks about those classes too."""
+    """A leaf that other classes stray into asks about those classes too."""
 
-    levels: PositiveInt
+    # The most questions that a leaf gains before projection, and after anchoring.
+    levels: tuple[NonNegativeInt, NonNegativeInt]
     # In place of `feature_noise`: only hard photos go astray.
     noise: NonNegativeFloat
     # In errors: what one more step costs each photo that takes it, and a question each class.
     step_cost: NonNegativeFloat
     question_cost: NonNegativeFloat
+    # What follows the first growth, and the second.
+    training: Stage
     tuning: Stage
 
 

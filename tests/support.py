@@ -27,7 +27,7 @@ def tiny_recipe(kind, name="fast", **changes):
     for stage in (*recipe["stages"], recipe["anchoring"]):
         stage["epochs"] = min(stage["epochs"], 3)
     if growth := (recipe["tree"] or {}).get("growth"):
-        growth["tuning"]["epochs"] = 1
+        growth["training"]["epochs"] = growth["tuning"]["epochs"] = 1
     if recipe["regions"]:
         recipe["regions"] |= {"size": 64, "glance_size": 96, "thrifty": False}
     small = {"backbone": "test_vit", "pretrained": False, "image_size": 160, "dimensions": 32}

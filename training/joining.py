@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from protolens.data.photos import Photos
 from protolens.schemas.errors import UserError
+from protolens.schemas.run import Entry, photos_in
 from protolens.training.features.backbone import Backbone, fingerprint
 from protolens.training.features.sight import Sight
 from protolens.training.models.addons import unit
@@ -66,10 +67,22 @@ def joined(runs: Sequence[Run], photos: Photos) -> Run:
         prototypes += [e.model_copy(update={"id": start + e.id}) for e in run.record.prototypes]
     decision = head.decision_record(first.record.labels, [each.id for each in prototypes])
     changes = {"prototypes": prototypes, "decision": decision, "held_out": None, "narrator": None}
-    run = Run(first.record.model_copy(update=changes), network)
+    run = Run(first.record.model_copy(update=changes | {"manifest": _manifest(runs)}), network)
     if sight.chooser is None:
         return run
     return Run(measured(run.record, network, lesson_for(run, photos), "together"), network)
+
+
+def _manifest(runs: Sequence[Run]) -> list[Entry]:
+    """Backbones find other related photos, and so other splits. What any member learned is out."""
+    learned = {entry.hash for run in runs for entry in run.record.photos("train")}
+    entries = [
+        each.model_copy(update={"split": "train"}) if each.hash in learned else each
+        for each in runs[0].record.manifest
+    ]
+    if not photos_in(entries, "val"):
+        raise UserError("These runs have no validation photo in common. Give DATA a val folder.")
+    return entries
 
 
 def _sight_key(network: Network) -> str:
@@ -84,8 +97,7 @@ def _check_alike(runs: Sequence[Run]) -> None:
             "classes": (record.labels, record.normal),
             "similarities": record.similarity,
             "sizes of image": (run.network.sight.size, record.levels, record.regions),
-            # Or else one member would be measured on photos that it was trained on.
-            "photos": [{each.hash for each in record.photos(split)} for split in ("train", "val")],
+            "photos": {each.hash for each in record.photos("train") + record.photos("val")},
         }
 
     for name, value in traits(runs[0]).items():

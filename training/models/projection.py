@@ -33,11 +33,12 @@ def project(
 ) -> dict[int, Patch]:
     """Set `head.sources` to each prototype's nearest allowed patch, and say which that is.
 
-    `columns` [P] limits it to some prototypes. `barred` marks cells [N, U] that may not be chosen,
-    given the photos and their features [N, U, C].
+    `columns` [P] limits it to some prototypes, or [K, P] each to some classes. `barred` marks cells
+    [N, U] that may not be chosen, given the photos and their features [N, U, C].
     """
     store, recipe = lesson.store, lesson.recipe
-    allowed = head.source_classes() if columns is None else head.source_classes() & columns
+    allowed = head.source_classes() if columns is None else columns
+    allowed = allowed if allowed.ndim == 2 else head.source_classes() & allowed
     best = torch.full((len(head.vectors),), -torch.inf)
     by_label, patches = defaultdict(list), {}
     for entry in lesson.training:

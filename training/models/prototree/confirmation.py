@@ -10,10 +10,8 @@ from torch.nn import functional
 from protolens.training.loop.device import sum_over_ranks
 from protolens.training.loop.lesson import Lesson
 from protolens.training.models.initialisation import cluster_centres
-from protolens.training.models.projection import Patch, project
 from protolens.training.models.prototree import shape, thresholds
 from protolens.training.models.prototree.head import TreeHead
-from protolens.training.models.prototree.pruning import without_repeats
 from protolens.training.models.prototree.shape import Fork
 
 _PATCHES = 4
@@ -22,8 +20,8 @@ _FALLBACK_COUNT = 0.4
 
 
 @torch.no_grad()
-def confirm_leaves(head: TreeHead, patches: list[Patch], lesson: Lesson) -> list[Patch]:
-    """Afterwards each former leaf is reached by a yes, to a question with patches of its class."""
+def confirm_leaves(head: TreeHead, lesson: Lesson) -> None:
+    """Afterwards each former leaf is reached by a yes, to a question about its class alone."""
     asked, statistics, classes = head.asked(), lesson.statistics, head.leaf_classes().tolist()
     by_elimination = (head.child_ids[:, 1] - len(asked)).tolist()
     rivals = _arrivals(head, lesson).scatter(1, head.leaf_classes()[:, None], -1).argmax(1)
@@ -32,21 +30,18 @@ def confirm_leaves(head: TreeHead, patches: list[Patch], lesson: Lesson) -> list
     size = min(_PATCHES, head.settings.patches_per_question)
     for leaf in (each for each in by_elimination if each >= 0 and classes[each] != head.normal):
         root = shape.replacing(root, leaf, Fork(len(asked), leaf, len(counts)))
-        first = len(patches) + size * len(vectors)
+        first = len(head) + size * len(vectors)
         asked.append(list(range(first, first + size)))
         rival = functional.one_hot(rivals[leaf], len(lesson.labels))
         counts.append(rival * _FALLBACK_COUNT * counts[leaf].max())
         own = statistics.outlines[statistics.classes == classes[leaf]].to(head.turns.device)
         vectors.append(cluster_centres(head.addon(own.flatten(0, 1)), size))
 
-    if not vectors:
-        return patches
-    head.add_columns(torch.cat(vectors))
-    columns = head.rearrange(root, torch.stack(counts), asked)
-    added = torch.tensor(columns, device=head.turns.device) >= len(patches)
-    fresh = project(head, lesson, added)
-    thresholds.centre(head, statistics, only=added[head.questions[:, 0]])
-    return without_repeats(head, [fresh.get(at) or patches[old] for at, old in enumerate(columns)])
+    if vectors:
+        before = len(head)
+        head.add_columns(torch.cat(vectors))
+        head.rearrange(root, torch.stack(counts), asked)
+        thresholds.centre(head, statistics, only=head.questions[:, 0] >= before)
 
 
 def _arrivals(head: TreeHead, lesson: Lesson) -> Tensor:

@@ -50,17 +50,27 @@ class _Level(NamedTuple):
     yes: Tensor  # the new leaf for a yes, before the one for a no. -1 if it asks nothing.
 
 
+def class_questions(head: TreeHead) -> dict[int, int]:
+    """Each class's own question, by its rank among the questions' columns, which never changes."""
+    classes, nodes = head.leaf_classes().tolist(), len(head.child_ids)
+    ranks = head.questions[:, 0].unique(return_inverse=True)[1].tolist()
+    leading = zip(head.child_ids[:, 0].tolist(), ranks, strict=True)
+    return {classes[yes - nodes]: rank for yes, rank in leading if yes >= nodes}
+
+
 @torch.no_grad()
-def grow_leaves(head: TreeHead, lesson: Lesson, settings: Growth) -> None:
-    """Split greedily on some practice photos, and keep what pays on others."""
+def grow_leaves(
+    head: TreeHead, lesson: Lesson, settings: Growth, about: dict[int, int], depth: int
+) -> None:
+    """Split greedily on some practice photos, and keep what pays on others.
+
+    `about` is what `class_questions` gave before any growth.
+    """
     asked, classes = head.asked(), head.leaf_classes().tolist()
-    own = {
-        classes[yes - len(asked)]: node
-        for node, yes in enumerate(head.child_ids[:, 0].tolist())
-        if yes >= len(asked)
-    }
+    ranks = head.questions[:, 0].unique(return_inverse=True)[1].tolist()
+    own = {label: ranks.index(rank) for label, rank in about.items()}
     practice, levels, count = _practise(head, lesson, settings, own), [], len(classes)
-    for _ in range(settings.levels):
+    for _ in range(depth):
         levels.append(_best_splits(practice, count))
         practice, count = practice.after(levels[-1]), count + 2 * int((levels[-1].yes >= 0).sum())
     practice = _practise(head, lesson, settings, own)
@@ -75,23 +85,26 @@ def grow_leaves(head: TreeHead, lesson: Lesson, settings: Growth) -> None:
         """The cheapest subtree, and its cost. `mass` gains the rows of the leaves that split."""
         if leaf not in splits:
             return leaf, float(mass[leaf].sum() - mass[leaf].max())
-        about, threshold, yes = splits[leaf]
+        label, threshold, yes = splits[leaf]
         (present, one), (absent, other) = pruned(yes), pruned(yes + 1)
         here = mass[leaf] = mass[yes] + mass[yes + 1]
         cost = one + other + settings.step_cost * here.sum() + settings.question_cost / len(here)
         if (alone := float(here.sum() - here.max())) <= cost:
             return leaf, alone
-        asked.append(asked[own[about]])
+        asked.append(asked[own[label]])
         thresholds.append(threshold)
         return Fork(len(asked) - 1, present, absent), float(cost)
 
     root, grown = head.root(), [pruned(leaf)[0] for leaf in range(len(classes))]
     labels = mass.argmax(1)
+    affirmed = {
+        yes - len(ranks)
+        for node, yes in enumerate(head.child_ids[:, 0].tolist())
+        if yes >= len(ranks) and about.get(classes[yes - len(ranks)]) == ranks[node]
+    }
     for leaf, branch in enumerate(grown):
-        # A class must not lose the leaf that its own question leads to.
-        if head.turns[leaf].nonzero()[-1] != own.get(classes[leaf]) or (
-            classes[leaf] in labels[shape.leaves(branch)]
-        ):
+        # A class must not lose a leaf that its own question leads to.
+        if leaf not in affirmed or classes[leaf] in labels[shape.leaves(branch)]:
             root = shape.replacing(root, leaf, branch)
     added = _COUNT * functional.one_hot(labels[len(classes) :], mass.shape[1]).to(head.counts)
     head.rearrange(root, torch.cat([head.counts, added]), asked, added.new_tensor(thresholds))

@@ -17,6 +17,8 @@ _BY_ELIMINATION = 0.1
 
 
 class TreeHead(Head):
+    pruned = False
+
     def __init__(
         self,
         recipe: Recipe,
@@ -37,6 +39,10 @@ class TreeHead(Head):
         self.counts: Tensor = nn.Buffer(torch.zeros(len(children) + 1, classes))
         self.steepness = nn.Buffer(torch.tensor(float(self.settings.steepness[0])))
         self._take_shape(children, asked)
+
+    @property
+    def leaves_learn(self) -> bool:
+        return not (self.pruned or self.anchored)
 
     def closest(self, similarities: Tensor) -> Tensor:
         """[N, P] to [N, nodes]: the similarity of each question's closest prototype."""
@@ -96,14 +102,14 @@ class TreeHead(Head):
             self.steepness.fill_(first + (last - first) * done)
         with full_precision(cells):
             reach, leaves = self.log_reach(similarities).double().exp(), self._distributions()
-            if self.anchored and self.normal is None:
+            if not self.leaves_learn and self.normal is None:
                 # The last leaf is reached by "no" alone, which is a poor reason for any class.
                 leaves[-1] *= _BY_ELIMINATION
             prediction = reach @ leaves + 1e-300
             terms = {"identification": -(targets * prediction.log()).sum(1).mean().float()}
             # The terms pi x softmax(c) x y / y^ are summed over images, and then over classes.
             reach, surprise = reach.detach(), targets / prediction.detach()
-            if not self.anchored:
+            if self.leaves_learn:
                 self._gain = (leaves * (reach.T @ surprise)).float()
             if self.settings.pull:
                 needed = (reach * (surprise @ leaves.T)).float() @ self.turns.clamp(min=0)
@@ -119,8 +125,8 @@ class TreeHead(Head):
         self._fading = self.counts / steps
 
     def after_step(self) -> None:
-        """The derivative-free update. Once the tree is pruned and anchored, its leaves stay."""
-        if not self.anchored:
+        """The derivative-free update."""
+        if self.leaves_learn:
             self.counts.sub_(self._fading).clamp_(min=0).add_(sum_over_ranks(self._gain))
 
     def present_classes(self) -> Tensor:

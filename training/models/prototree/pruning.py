@@ -58,6 +58,7 @@ def prune(head: TreeHead) -> list[int]:
             "Train for more epochs, or check the labels."
         )
     head.rearrange(root, counts, head.asked())
+    head.pruned = True
     return shape.leaves(root)
 
 

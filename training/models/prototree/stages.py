@@ -1,4 +1,4 @@
-"""ProtoTree's stages: learn a soft tree, prune, project, anchor, grow and harden it."""
+"""ProtoTree's stages: learn a soft tree, prune, grow, project, anchor and harden it."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from protolens.training.models.projection import Patch, keep_earlier_patches, pr
 from protolens.training.models.prototree import recipes, shape, thresholds
 from protolens.training.models.prototree.confirmation import confirm_leaves
 from protolens.training.models.prototree.forest import ForestHead
-from protolens.training.models.prototree.growth import grow_leaves
+from protolens.training.models.prototree.growth import class_questions, grow_leaves
 from protolens.training.models.prototree.head import TreeHead
 from protolens.training.models.prototree.hierarchy import hierarchy_head
 from protolens.training.models.prototree.pruning import (
@@ -67,13 +67,19 @@ class TreeStages(Stages):
         measure(lesson, "soft", network)
         prune(head)
         measure(lesson, "pruned", network)
-        patches = list(project(head, lesson).values())
         if head.settings.height is None:
-            patches = confirm_leaves(head, without_repeats(head, patches), lesson)
-        patches = keep_earlier_patches(head, patches, lesson)
-        self.anchor(network)
+            confirm_leaves(head, lesson)
+        # Growth puts other classes below a question, and its patches must not be of those.
+        sources, about = head.source_classes(), class_questions(head)
         if growth := head.settings.growth:
-            grow_leaves(head, lesson, growth)
+            grow_leaves(head, lesson, growth, about, growth.levels[0])
+            self.fit("grown", growth.training, network)
+            measure(lesson, "grown", network)
+        patches = list(project(head, lesson, sources).values())
+        patches = keep_earlier_patches(head, without_repeats(head, patches), lesson)
+        self.anchor(network)
+        if growth:
+            grow_leaves(head, lesson, growth, about, growth.levels[1])
             self.anchor(network, "tuning", growth.tuning)
         self._harden(network, head)
         return network, patches
