@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import timm
 import torch
 from PIL import Image
 from torch import Tensor
@@ -25,6 +24,7 @@ from protolens.runtime.model import Model
 from protolens.runtime.parallel import in_order
 from protolens.schemas.reasoning import Box
 from protolens.schemas.reply import Match, Reply
+from protolens.training.features.timm_models import create_model
 from protolens.training.loop.device import mixed_precision
 
 # A backbone that no default model uses, of another family and trained in another way.
@@ -96,7 +96,7 @@ def painting(model: Model, case: Case) -> tuple[bool, float]:
 
 def likeness(model: Model, cases: list[Case]) -> float:
     """The mean share of other photos whose matched region is less like the patch, to the judge."""
-    judge = timm.create_model(JUDGE, pretrained=True, num_classes=0).eval()
+    judge = create_model(JUDGE, _JUDGE_SIZE, pretrained=True)[0].eval()
     mean, std = (255 * torch.tensor(judge.pretrained_cfg[name]) for name in ("mean", "std"))
 
     @torch.no_grad()

@@ -29,11 +29,12 @@ def load_classifier() -> Callable[[Image.Image], int]:
 
 
 def _torch(name: str, threads: int) -> Backbone:
-    import timm
     import torch
 
+    from protolens.training.features.timm_models import create_model
+
     torch.set_num_threads(threads)
-    model = timm.create_model(name, pretrained=True, num_classes=0, img_size=SIZE).eval()
+    model = create_model(name, SIZE, pretrained=True)[0].eval()
 
     @torch.inference_mode()
     def run(pixels: np.ndarray) -> np.ndarray:

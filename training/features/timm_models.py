@@ -5,9 +5,13 @@ import logging
 from typing import Any
 
 import timm
+from huggingface_hub import constants as hub
 
 from protolens.schemas.architecture import Architecture
 from protolens.schemas.errors import UserError
+
+# Some mirrors set the hub's timeout to years, which overflows in its HTTP client.
+hub.HF_HUB_ETAG_TIMEOUT = min(hub.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
 
 _INPUT_KEYS = ("input_size", "fixed_input_size", "mean", "std")
 
