@@ -20,6 +20,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from protolens.audit.encoder import Encoder
 from protolens.audit.passes import Metered
 from protolens.runtime.images import Photo, Pixels, decode
+from protolens.schemas.errors import UserError
 from protolens.training.features.backbone import average_window
 from protolens.training.loop.device import pick_device
 from protolens.training.models.head import Matches
@@ -48,6 +49,8 @@ def as_image(pixels: Pixels) -> Tensor:
 class Subject(Metered):
     def __init__(self, run: Run, data: Path | None = None, half: bool = False) -> None:
         """With `half`, probing passes run the backbone in bfloat16. The prediction never does."""
+        if run.record.recipe.members > 1:
+            raise UserError("The audit takes a run of one member. Train one without --members.")
         super().__init__()
         self.run, self.record, self.data, self.half = run, run.record, data, half
         self.device, self.precision_name = pick_device(), "bfloat16" if half else "float32"

@@ -46,6 +46,8 @@ class RegionSettings(Record):
     box: Annotated[float, Field(ge=0.1, le=1)] | None = None
     # The accuracy that may be lost to the whole-photo probe before more photos get the wide look.
     tolerance: Share
+    # The share of labels that may change for stopping at the first region.
+    haste: Share = 0.015
     # The shares of training photos that come with only their first region, and with the wide look.
     first_only_share: Share = 0.3
     wide_share: Share = 0.3

@@ -1,6 +1,8 @@
 """Tiny real parts for tests: recipes that need no download, and a server on loopback."""
 
 import os
+import re
+import shlex
 import socket
 import subprocess
 import sys
@@ -10,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
+import numpy as np
+from PIL import Image
 
 from protolens.data.listing import list_photos
 from protolens.data.manifest import build_manifest
@@ -17,6 +21,7 @@ from protolens.schemas.recipe import Recipe
 from protolens.training.pipeline import train
 from protolens.training.recipes import load_recipe
 
+ROOT = Path(__file__).parents[1]
 KINDS = ("tesnet", "prototree")
 COMMAND = str(Path(sys.executable).with_name("protolens"))
 
@@ -43,6 +48,27 @@ def protolens(*arguments, **options):
     """Run the installed command."""
     command = [COMMAND, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def commands(text, programs):
+    lines = text.replace("\\\n", " ").splitlines()
+    words = (shlex.split(line, comments=True) for line in lines if line.startswith(programs))
+    return [each[: each.index(">")] if ">" in each else each for each in words]
+
+
+def spotted(colour, seed, side=28):
+    """Grey noise with a square of that colour, if any, and the square's mask."""
+    random = np.random.default_rng(seed)
+    coarse = Image.fromarray(random.integers(100, 150, (8, 8), np.uint8)).resize((160, 160))
+    pixels, mask = np.array(coarse.convert("RGB")), np.zeros((160, 160), np.uint8)
+    x, y = random.integers(8, 152 - side, 2)
+    if colour:
+        pixels[y : y + side, x : x + side], mask[y : y + side, x : x + side] = colour, 1
+    return Image.fromarray(pixels), Image.fromarray(mask)
 
 
 def free_port():

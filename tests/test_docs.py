@@ -2,7 +2,6 @@
 
 import functools
 import re
-import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,24 +12,13 @@ import protolens
 from protolens.cli.main import build_parser, main
 from protolens.schemas.reply import Reply
 from protolens.training.recipes import to_toml
-from tests.support import tiny_recipe
+from tests.support import ROOT, blocks, commands, tiny_recipe
 
-ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-
-
-def commands(text, program):
-    lines = text.replace("\\\n", " ").splitlines()
-    words = (shlex.split(line, comments=True) for line in lines if line.startswith(f"{program} "))
-    return [each[: each.index(">")] if ">" in each else each for each in words]
-
-
 def test_every_command_parses():
-    found = [each for page in PAGES for each in commands("".join(blocks(page, "sh")), "protolens")]
+    found = [each for page in PAGES for each in commands("".join(blocks(page, "sh")), "protolens ")]
     assert len(found) > 15
     for command in found:
         build_parser().parse_args(command[1:])
@@ -42,7 +30,7 @@ def test_the_first_steps_run(drawn, tmp_path, monkeypatch, capsys):
     shutil.copytree(drawn / "images", "photos")
     shutil.copytree(drawn / "images/test/Bosk", "new-photos")
     Path("tiny.toml").write_text(to_toml(tiny_recipe("tesnet")))
-    for _, *words in commands(blocks(ROOT / "docs/training.md", "sh")[0], "protolens")[:-1]:
+    for _, *words in commands(blocks(ROOT / "docs/training.md", "sh")[0], "protolens ")[:-1]:
         assert main(words + ["--recipe", "tiny.toml"] * (words[0] == "train")) == 0
     assert capsys.readouterr().out.count('"explanation"') == 4
 
@@ -66,7 +54,7 @@ def test_the_python_examples_run(drawn, photo, tmp_path, monkeypatch):
 def test_the_curl_lines_work(page, server, photo, tmp_path):
     shutil.copy(photo, tmp_path / "photo.jpg")
     text = "".join(blocks(ROOT / page, "sh")).replace("http://127.0.0.1:3000", server.url)
-    found = commands(text.replace("model=leaves", "model=prototree"), "curl")
+    found = commands(text.replace("model=leaves", "model=prototree"), "curl ")
     assert found
     for command in found:
         subprocess.run([*command, "--fail", "--noproxy", "*"], cwd=tmp_path, check=True, timeout=60)

@@ -21,8 +21,8 @@ from protolens.training.models.network import NEVER, Network
 
 # A photo counts as left open while the wide look puts right one in twenty of those like it.
 _WORTH = 0.05
-# Stopping at the first region may change this share of the labels, and never in the least sure.
-_CHANGED, _ALWAYS_AGAIN = 0.015, 0.05
+# The least sure photos get a second look, even if none of the held-out ones needed it.
+_ALWAYS_AGAIN = 0.05
 
 
 @dataclass(frozen=True)
@@ -56,23 +56,24 @@ def probe_right(lesson: Lesson, whole: WholePhotoStore) -> Tensor:
 def look_thresholds(folds: Sequence[Fold]) -> tuple[float, float]:
     """A network's `look_on_below` and `widen_below`."""
     widen_below = _widening_threshold(folds)
-    if folds[0].network.chooser is None:
+    if (settings := folds[0].lesson.recipe.regions) is None:
         return -NEVER, widen_below
     columns = []
     for fold in folds:
         first, every = fold.outputs(NEVER, NEVER), fold.outputs(-NEVER, widen_below)
         sureness = fold.network.head.sureness(first["similarities"])
         columns.append((sureness, first["label"] != every["label"]))
-    return safe_to_stop_above(*map(torch.cat, zip(*columns, strict=True))), widen_below
+    sureness, changed = map(torch.cat, zip(*columns, strict=True))
+    return safe_to_stop_above(sureness, changed, settings.haste), widen_below
 
 
-def safe_to_stop_above(sureness: Tensor, changed: Tensor) -> float:
-    """The least sureness from which further looks change hardly any label.
+def safe_to_stop_above(sureness: Tensor, changed: Tensor, haste: float) -> float:
+    """The least sureness from which further looks change at most the share `haste` of the labels.
 
     It needs no true labels, and so is far steadier on few photos than an accuracy would be.
     """
     sureness, order = sureness.sort(descending=True)
-    allowed = _CHANGED * (len(order) + 1) - 1
+    allowed = haste * (len(order) + 1) - 1
     stopping = int((changed[order].cumsum(0) <= max(allowed, 0)).sum())
     stopping = min(stopping, int((1 - _ALWAYS_AGAIN) * len(order)))
     return float(sureness[stopping - 1]) if stopping else -NEVER

@@ -14,20 +14,9 @@ from protolens.schemas.run import Entry
 from protolens.training.features.photo_cache import PhotoCache
 from protolens.training.recipes import to_toml
 from protolens.training.runs import Run
-from tests.support import tiny_recipe
+from tests.support import spotted, tiny_recipe
 
 COLOURS = {"red": (255, 0, 0), "blue": (0, 0, 255), "good": None}
-
-
-def spotted(label, seed):
-    """Grey noise with a spot of the class's colour, and the spot's mask."""
-    random = np.random.default_rng(seed)
-    coarse = Image.fromarray(random.integers(100, 150, (8, 8), np.uint8)).resize((160, 160))
-    pixels, mask = np.array(coarse.convert("RGB")), np.zeros((160, 160), np.uint8)
-    x, y = random.integers(8, 124, 2)
-    if COLOURS[label]:
-        pixels[y : y + 28, x : x + 28], mask[y : y + 28, x : x + 28] = COLOURS[label], 1
-    return Image.fromarray(pixels), Image.fromarray(mask)
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +24,7 @@ def spots(tmp_path_factory):
     """Half of the spots have a mask."""
     folder = tmp_path_factory.mktemp("spots")
     for seed, label in enumerate([*COLOURS] * 20):
-        picture, mask = spotted(label, seed)
+        picture, mask = spotted(COLOURS[label], seed)
         for name, each in ((f"photos/{label}/{seed}", picture), (f"masks/x/{label}/{seed}", mask)):
             if each is picture or (seed % 2 and COLOURS[label]):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -55,7 +44,7 @@ def test_prototypes_come_from_masks_and_the_normal_class_has_none(spots, kind, t
     model = protolens.load(protolens.export(run, out=tmp_path / "bundle", no_int8=True))
     right = []
     for seed, label in enumerate([*COLOURS] * 8, 100):
-        reply = model.predict(spotted(label, seed)[0], wording=True)
+        reply = model.predict(spotted(COLOURS[label], seed)[0], wording=True)
         right.append(reply.label == label)
         assert (reply.closest_calls is not None) == (reply.label == "good")
         if reply.label == "good":

@@ -13,10 +13,10 @@ from tests.support import tiny_recipe
 
 def test_looking_stops_only_where_that_changes_hardly_any_label():
     sureness, changed = torch.arange(400.0), torch.zeros(400, dtype=torch.bool)
-    assert safe_to_stop_above(sureness, changed) == 20
+    assert safe_to_stop_above(sureness, changed, 0.015) == 20
     changed[:100], changed[[150, 200, 250, 300, 350, 390]] = True, True
-    assert safe_to_stop_above(sureness, changed) == 151
-    assert safe_to_stop_above(sureness[:20], torch.ones(20, dtype=torch.bool)) > 1e20
+    assert safe_to_stop_above(sureness, changed, 0.015) == 151
+    assert safe_to_stop_above(sureness[:20], torch.ones(20, dtype=torch.bool), 0.015) > 1e20
 
 
 def test_a_backbone_cut_short_gives_what_its_trial_saw():

@@ -36,7 +36,7 @@ _SIZES, _THRIFT = (2 / 3, 1 / 2), 0.005
 _TEACHING, _PER_CLASS = 1500, 12
 # Each trial encodes a sixth of the photos, within these bounds.
 _LEAST_TRIED, _MOST_TRIED = 240, 1000
-_OF_THE_HEAD = {"tolerance", "wide_share", "first_only_share"}
+_OF_THE_HEAD = {"tolerance", "haste", "wide_share", "first_only_share"}
 # Part of the cache's key: raise it when the same photos would give another sight.
 _VERSION = 2
 
