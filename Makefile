@@ -12,8 +12,9 @@ SOURCE_FOLDERS := $(shell find audit cli data export protolens runtime schemas s
 demo: install
 	$(BIN)/protolens up $(ARGS)
 
+# Most tests keep only one core busy, so a few files run at once, each with one thread for torch.
 test: install
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

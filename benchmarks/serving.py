@@ -1,7 +1,7 @@
 """Protolens with full explanations, beside peers that return a bare label.
 
 pip install litserve
-python -m benchmarks.serving PHOTO_FOLDER BUNDLE...
+python -m benchmarks.serving PHOTO_FOLDER BUNDLE... [--also PHOTO_FOLDER BUNDLE...]
 """
 
 import argparse
@@ -9,8 +9,7 @@ import itertools
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -19,7 +18,7 @@ import torch
 
 from benchmarks.peers.classifier import SIZE
 from benchmarks.servers import PORT, our_server, started
-from benchmarks.traffic import PHONE, WEB, Rate, closed_loop, photos_at
+from benchmarks.traffic import PHONE, WEB, Rate, closed_loop, in_rounds, photos_at
 from protolens.export.graph import exported
 from protolens.export.quantise import quantised
 from protolens.runtime.host import cpu_name, usable_cpus
@@ -29,7 +28,7 @@ from protolens.training.features.backbone import Backbone
 from protolens.training.recipes import load_recipe
 
 CLIENTS = (1, 16)
-SIZES = {"500 px": (WEB, 64), "12 MP": (PHONE, 4)}
+SIZES = {"500 px": (WEB, 64), "12 MP": (PHONE, 12)}
 BENTOML = [
     *(Path(sys.executable).with_name("bentoml"), "serve"),
     *("benchmarks.peers.stock_bentoml:Classifier", "--host", "127.0.0.1", "--port", PORT),
@@ -41,8 +40,8 @@ Row = dict[tuple[str, int], Rate]
 
 
 class Bench:
-    def __init__(self, folder: Path, seconds: float) -> None:
-        self.photos = {name: photos_at(folder, *size) for name, size in SIZES.items()}
+    def __init__(self, folder: Path, sizes: list[str], seconds: float) -> None:
+        self.photos = {name: photos_at(folder, *SIZES[name]) for name in sizes}
         self.seconds = seconds
 
     def cells(self, url: str, clients: int) -> Row:
@@ -53,7 +52,7 @@ class Bench:
 
     def ours(self, bundle: Path) -> Row:
         with started(our_server(bundle)) as server:
-            closed_loop(f"{server.url}/predict", self.photos["500 px"], 1, _SETTLE_SECONDS)
+            closed_loop(f"{server.url}/predict", self.photos["500 px"][:1], 1, _SETTLE_SECONDS)
             return self.cells(server.url, CLIENTS[0]) | self.cells(server.url, CLIENTS[1])
 
     def peer(self, command: list[object], engine: str, model: object) -> Row:
@@ -73,32 +72,17 @@ class Bench:
         def answer(photo: bytes, alone: bool) -> None:
             model.infer(decode(photo, model.size), alone=alone)
 
+        in_rounds(partial(answer, alone=True), self.photos["500 px"][:1], 1, _SETTLE_SECONDS)
         return {
-            (size, clients): self._in_threads(
+            (size, clients): in_rounds(
                 partial(answer, alone=clients == 1),
                 photos,
                 min(clients, model.threads),
+                self.seconds,
             )
             for size, photos in self.photos.items()
             for clients in CLIENTS
         }
-
-    def _in_threads(self, work: Callable[[bytes], object], photos: list[bytes], count: int) -> Rate:
-        def timed(_: int) -> list[float]:
-            latencies = []
-            for photo in itertools.cycle(photos):
-                if (start := time.perf_counter()) > began + self.seconds:
-                    break
-                work(photo)
-                latencies.append(time.perf_counter() - start)
-            return latencies
-
-        with ThreadPoolExecutor(count) as pool:
-            list(pool.map(work, photos[:1] * 2 * count))
-            time.sleep(_SETTLE_SECONDS)
-            began = time.perf_counter()
-            latencies = list(itertools.chain(*pool.map(timed, range(count))))
-        return Rate.of(latencies, time.perf_counter() - began)
 
 
 def explanation_ms(model: Model, photos: list[bytes]) -> float:
@@ -136,9 +120,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("bundles", type=Path, nargs="+")
+    help_ = "other photos and their bundles, set against the same peers"
+    parser.add_argument("--also", type=Path, nargs="+", action="append", default=[], help=help_)
+    parser.add_argument("--no-large", action="store_true", help="leave the 12 MP photos out")
     parser.add_argument("--seconds", type=float, default=6, help="for each cell")
     args = parser.parse_args()
-    bench, cells = Bench(args.photos, args.seconds), list(itertools.product(SIZES, CLIENTS))
+    sizes = list(SIZES)[: 1 if args.no_large else None]
+    bench, cells = Bench(args.photos, sizes, args.seconds), list(itertools.product(sizes, CLIENTS))
     print(f"{cpu_name()}, {usable_cpus()} cores. Replies a second (p50 / p99 in ms).\n")
 
     def show(name: str, values: list[object]) -> None:
@@ -150,15 +138,19 @@ def main() -> None:
 
     show("server", [f"{size}, {clients} at once" for size, clients in cells])
     show("---", ["---"] * len(cells))
-    models = [Model(bundle) for bundle in args.bundles]
+    jobs = [(bench, bundle) for bundle in args.bundles]
+    for folder, *bundles in args.also:
+        jobs += itertools.product([Bench(folder, sizes, args.seconds)], bundles)
     with tempfile.TemporaryDirectory() as scratch:
-        *stock, own = itertools.starmap(measured, peer_rows(bench, models[0], Path(scratch)))
+        *stock, own = itertools.starmap(
+            measured, peer_rows(bench, Model(args.bundles[0]), Path(scratch))
+        )
     fastest = {
         cell: max((row[cell] for row in stock), key=lambda rate: rate.per_second) for cell in cells
     }
-    for model in models:
-        name = f"{model.info.kind}, {model.engine.precision}"
-        ours = measured(f"**Protolens {name}**", bench.ours(model.bundle.folder))
+    for bench, bundle in jobs:
+        model = Model(bundle)
+        ours = measured(f"**{bundle.name}, {model.engine.precision}**", bench.ours(bundle))
         limit = measured("its limit, without a server", bench.limit(model))
         for title, other in (
             ("fastest stock peer", fastest),
@@ -167,9 +159,8 @@ def main() -> None:
         ):
             ratios = (ours[cell].per_second / other[cell].per_second for cell in cells)
             show(f"ratio to the {title}", [f"{ratio:.2f}" for ratio in ratios])
-    for model in models:
-        milliseconds = explanation_ms(model, bench.photos["500 px"])
-        print(f"\nBuilding a {model.info.kind} reply and its JSON takes {milliseconds:.2f} ms.")
+        milliseconds = explanation_ms(model, bench.photos["500 px"][:8])
+        show("building the reply and its JSON", [f"{milliseconds:.2f} ms"])
 
 
 if __name__ == "__main__":

@@ -2,9 +2,11 @@
 
 import io
 import itertools
+import math
 import socket
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,31 +68,49 @@ async def post(client: aiohttp.ClientSession, url: str, form: bytes) -> tuple[in
     return response.status, time.perf_counter() - began
 
 
+def in_rounds[Item](
+    work: Callable[[Item], object], items: Sequence[Item], clients: int, seconds: float
+) -> Rate:
+    """Only whole rounds of `items` are timed, since a hard photo costs more than an easy one."""
+    turns, lock, last, latencies = itertools.count(), threading.Lock(), math.inf, []
+
+    def client(_: int) -> None:
+        nonlocal last
+        while True:
+            with lock:
+                turn, start = next(turns), time.perf_counter()
+                if turn % len(items) == 0 and turn >= clients and start > began + seconds:
+                    last = min(last, turn)
+                if turn >= last:
+                    return
+            work(items[turn % len(items)])
+            latencies.append(time.perf_counter() - start)
+
+    with ThreadPoolExecutor(clients) as pool:
+        list(pool.map(work, items[:1] * min(clients, 4)))
+        began = time.perf_counter()
+        list(pool.map(client, range(clients)))
+    return Rate.of(latencies, time.perf_counter() - began)
+
+
 def closed_loop(url: str, photos: list[bytes], clients: int, seconds: float) -> Rate:
     """Each client sends its next photo when the last is answered. All must succeed.
 
     It writes to bare sockets, since it shares its cores with the server. Each request has a new
     connection, as behind a load balancer, so that the least busy worker can take it.
     """
-    address, latencies = urlsplit(url), []
+    address = urlsplit(url)
     head = (
         f"POST {address.path} HTTP/1.1\r\nHost: {address.netloc}\r\nConnection: close\r\n"
         f"Content-Type: {_FORM['Content-Type']}\r\nContent-Length: %d\r\n\r\n"
     ).encode()
-    requests = itertools.cycle([head % len(form) + form for form in map(as_form, photos)])
 
-    def send(until: float) -> None:
-        while (start := time.perf_counter()) < until:
-            with socket.create_connection((address.hostname, address.port), 60) as connection:
-                connection.sendall(next(requests))
-                answer = connection.makefile("rb").read()
-            if not answer.startswith(b"HTTP/1.1 200"):
-                raise RuntimeError(f"{url} answered {answer[:200]!r}.")
-            latencies.append(time.perf_counter() - start)
+    def send(request: bytes) -> None:
+        with socket.create_connection((address.hostname, address.port), 60) as connection:
+            connection.sendall(request)
+            answer = connection.makefile("rb").read()
+        if not answer.startswith(b"HTTP/1.1 200"):
+            raise RuntimeError(f"{url} answered {answer[:200]!r}.")
 
-    with ThreadPoolExecutor(clients) as pool:
-        list(pool.map(send, [time.perf_counter() + 0.5] * min(clients, 4)))
-        latencies.clear()
-        began = time.perf_counter()
-        list(pool.map(send, [began + seconds] * clients))
-    return Rate.of(latencies, time.perf_counter() - began)
+    requests = [head % len(form) + form for form in map(as_form, photos)]
+    return in_rounds(send, requests, clients, seconds)
