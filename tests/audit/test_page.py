@@ -6,7 +6,7 @@ from protolens.audit.method_names import METHOD_NAMES
 from protolens.audit.metrics.page import render_page
 from protolens.cli.main import main
 from tests.audit.cards import card_of
-from tests.browser import MARKUP, chromium, watched_page
+from tests.browser import MARKUP, WIDTHS, assert_usable, chromium, watched_page
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +60,11 @@ def test_masks_fill_in_pointing_and_the_part_scores(page, with_masks):
     assert [each.locator("td").first.inner_text()[:4] for each in outside.all()] == ["0.00"] * 3
 
 
+def test_it_is_usable(page, with_masks):
+    page.goto(with_masks)
+    assert_usable(page)
+
+
 def test_a_figure_from_one_photo_says_so_where_it_stands(page, with_masks):
     page.goto(with_masks)
     cells = page.get_by_role("region", name="More measures").locator("tr", has_text="lrp")
@@ -87,7 +92,7 @@ def test_a_change_over_1_is_not_called_a_share(page):
     assert "share" not in text
 
 
-@pytest.mark.parametrize("width", [320, 390, 860, 1280])
+@pytest.mark.parametrize("width", WIDTHS)
 def test_nothing_overflows_and_rows_keep_their_names(page, with_masks, width):
     page.set_viewport_size({"width": width, "height": 740})
     page.goto(with_masks)
