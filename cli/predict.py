@@ -1,18 +1,12 @@
 """Classify and explain image files. When piped, it writes one JSON reply a line."""
 
 import json
-import shutil
 import sys
-import textwrap
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from protolens.cli import arguments
-from protolens.cli.output import note, percent, print_table, printable
-
-if TYPE_CHECKING:
-    from protolens.schemas.reply import Reply
+from protolens.cli.output import note
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -40,6 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    from protolens.cli.reasons import print_reply
     from protolens.cli.rendering import picture_paths
     from protolens.cli.rows import Rows
     from protolens.models import load
@@ -88,7 +83,7 @@ def run(args: Namespace) -> int:
         elif args.json or not on_screen:
             print(json.dumps({"file": str(file), **drawn, **reply.model_dump()}))
         elif isinstance(reply, Reply):
-            _show(file, reply, in_full=len(files) == 1)
+            print_reply(file, reply, in_full=len(files) == 1)
     if args.render and args.render.is_dir():
         note(f"The pictures are in {args.render}.")
     return int(failed)
@@ -103,30 +98,3 @@ def _images_in(path: Path) -> list[Path]:
         return find_images(path)
     is_listing = is_table(path) and path.is_file() and not has_image_header(path)
     return read_paths(path) if is_listing else [path]
-
-
-def _show(file: Path, reply: Reply, in_full: bool) -> None:
-    from protolens.runtime.explain.kinds import word
-
-    unfamiliar = "" if reply.familiar else ", unfamiliar image"
-    review = ", needs review" if reply.review else ""
-    print(printable(f"{file}: {reply.label} ({percent(reply.probability)}{unfamiliar}{review})"))
-    if reply.sentence:
-        print(printable(f"Generated, and may be wrong: {reply.sentence}"))
-    if not in_full:
-        return
-    print(printable(reply.summary))
-    wording = word(reply)
-    table = wording.explanation
-    rows = [
-        (f"{number}. {row.title}", row.value, row.detail, row.remark, row.note)
-        for number, row in enumerate(table.rows, 1)
-    ]
-    totals = [(row.title, row.value, "", "", "") for row in table.totals]
-    print(printable(table.heading))
-    print_table(("",) * 5, [*rows, *totals])
-    print()
-    print_table(("rows", "box"), [(place.label, list(place.box)) for place in table.places])
-    print(textwrap.fill(table.seen, shutil.get_terminal_size().columns))
-    if reply.contrast and wording.why_not:
-        print(printable(f"Why not {reply.contrast.label}? {wording.why_not}"))

@@ -6,7 +6,8 @@ from pydantic import BaseModel, Field
 
 from protolens.schemas.reasoning import Box
 
-Emphasis = Literal["strong", "minor", "absent"]
+# Only a place can be a "turn": it holds the row at which another label lost.
+Emphasis = Literal["strong", "minor", "absent", "turn"]
 
 
 class Bar(BaseModel):
@@ -18,6 +19,7 @@ class Bar(BaseModel):
 
 
 class Row(BaseModel):
+    number: str = Field(default="", description='Such as "3", or "B3" in a forest\'s tree B.')
     title: str
     value: str = ""
     detail: str = ""
@@ -25,7 +27,9 @@ class Row(BaseModel):
     note: str = Field(default="", description="A caution, such as that it was a close call.")
     emphasis: Emphasis = "strong"
     bar: Bar | None = None
-    section: str = Field(default="", description="A heading from this row on, such as a tree's.")
+    turn: str = Field(default="", description="Set on the question at which the other label lost.")
+    section: str = Field(default="", description="A heading that rows share, such as a tree's.")
+    folded: bool = Field(default=False, description="Whether to show it only on request.")
 
 
 class Place(BaseModel):
@@ -33,9 +37,10 @@ class Place(BaseModel):
 
     box: Box
     rows: list[int] = Field(description="Indices of the rows whose `box` it is.")
-    label: str = Field(description="Their numbers, counted from one.")
+    label: str = Field(description="The numbers of those that are not folded.")
     emphasis: Emphasis = Field(description="That of its strongest row.")
     whole: bool = Field(description="Whether it is the whole photo.")
+    folded: bool = Field(default=False, description="Whether to draw it only on request.")
 
 
 class Table(BaseModel):
@@ -43,11 +48,13 @@ class Table(BaseModel):
     rows: list[Row] = Field(description="One for each match, in the same order.")
     totals: list[Row] = Field(description="What the rows come to. The last is the result.")
     places: list[Place]
+    legend: dict[Emphasis, str] = Field(description="What each kind of place holds.")
     seen: str = Field(description="What the model saw, and so what the places mean.")
 
 
 class Wording(BaseModel):
+    summary: str = Field(description="The reply's, in plainer words where there are any.")
+    caution: str | None = Field(default=None, description="Why the answer needs review.")
     explanation: Table
     contrast: Table | None = Field(default=None, description="The other label's own matches.")
     why_not: str | None = Field(default=None, description="Why the other label lost.")
-    parting: int | None = Field(default=None, description="Index of the row at which it lost.")

@@ -1,16 +1,15 @@
 """TesNet at run time: a label's score is a sum of terms."""
 
 import math
-from itertools import accumulate
 from typing import ClassVar
 
 import numpy as np
 
 from protolens.runtime.engines import Outputs
 from protolens.runtime.explain.matches import Matches
-from protolens.runtime.explain.places import placed_table
 from protolens.runtime.explain.reader import Floats, Probabilities, Reader, Reading
-from protolens.runtime.explain.wording import Names, describe, shown, told_apart
+from protolens.runtime.explain.terms import LISTED_TERMS, summary, word_terms
+from protolens.runtime.explain.wording import Names
 from protolens.schemas.reasoning import Concepts, Reasoning
 from protolens.schemas.reply import (
     Alternative,
@@ -18,17 +17,12 @@ from protolens.schemas.reply import (
     ConceptsContrast,
     ConceptsExplanation,
     Evidence,
-    ImageSize,
     Match,
     Options,
     Reply,
 )
 from protolens.schemas.sidecar import Calibration
-from protolens.schemas.wording import Bar, Row, Table, Wording
-
-LISTED_TERMS = 10
-# Ten equal boxes would hide the photo, so only the largest terms stand out.
-_LEADING = 3
+from protolens.schemas.wording import Wording
 
 
 def class_probabilities(scores: Floats, scale: float) -> Floats:
@@ -72,7 +66,7 @@ class ConceptsReader(Reader):
                 Alternative(label=self._labels[index], probability=probabilities[index])
                 for index in ranked[ranked != winner][: options.alternatives]
             ],
-            summary=_summary(self._labels[winner], explanation),
+            summary=summary(self._labels[winner], explanation),
             explanation=explanation,
             contrast=contrast,
         )
@@ -113,26 +107,7 @@ class ConceptsReader(Reader):
 
     @staticmethod
     def word(reply: Reply, names: Names, most: int | None) -> Wording:
-        why, other = reply.explanation, reply.contrast
-        assert isinstance(why, ConceptsExplanation)
-        label, size, track = names.label(reply.label), reply.image, _sums(why, most)
-        if not isinstance(other, ConceptsContrast) or other.label == reply.label:
-            other = None
-        track += _sums(other, most) if other else []
-        table = (
-            _calls_table(
-                reply.closest_calls[: min(most or LISTED_TERMS, LISTED_TERMS)], reply, names
-            )
-            if reply.closest_calls
-            else _table(why, label, size, names, most, track)
-        )
-        if other is None:
-            return Wording(explanation=table)
-        return Wording(
-            explanation=table,
-            contrast=_table(other, names.label(other.label), size, names, most, track),
-            why_not=_why_not(why.score, other.score),
-        )
+        return word_terms(reply, names, most)
 
     def _explain(self, label: int, outputs: Outputs, matches: Matches) -> ConceptsExplanation:
         contributions = self._weights[label] * outputs["similarities"][self._term_columns[label]]
@@ -148,79 +123,3 @@ class ConceptsReader(Reader):
         # The graph's float32 score differs from this exact sum of its own terms only by rounding.
         rest = math.fsum(contributions[order[LISTED_TERMS:]])
         return ConceptsExplanation(score=math.fsum(contributions), rest=rest, evidence=evidence)
-
-
-def _summary(label: str, explanation: ConceptsExplanation) -> str:
-    best = explanation.evidence[0]
-    return (
-        f"{label}, because its training patches match the image for a score of "
-        f"{explanation.score:.1f}, led by {describe(best.prototype)} "
-        f"(similarity {best.similarity:.2f})."
-    )
-
-
-def _sums(why: ConceptsExplanation, most: int | None) -> list[float]:
-    """Zero, the sum after each listed term, and the score."""
-    return [0.0, *accumulate(each.contribution for each in why.evidence[:most]), why.score]
-
-
-def _table(
-    why: ConceptsExplanation,
-    label: str,
-    size: ImageSize,
-    names: Names,
-    most: int | None,
-    track: list[float],
-) -> Table:
-    """Each bar starts where the last one ended. The track has room for every value in `track`."""
-    listed, sums = why.evidence[:most], _sums(why, most)
-    low, span = min(track), max(track) - min(track) or 1.0
-
-    def bar(start: float, end: float) -> Bar:
-        return Bar(start=(start - low) / span, end=(end - low) / span)
-
-    rows = [
-        Row(
-            title=names.prototype(each.prototype),
-            value=f"{shown(each.contribution):+}",
-            detail=f"similarity {shown(each.similarity)} x weight {shown(each.weight)}",
-            emphasis="strong" if index < _LEADING else "minor",
-            bar=bar(sums[index], sums[index + 1]),
-        )
-        for index, each in enumerate(listed)
-    ]
-    totals, rest, score = [], shown(why.score - sums[-2]), shown(why.score)
-    if rest:
-        others = bar(*sums[-2:])
-        totals.append(
-            Row(title="All other patches", value=f"{rest:+}", emphasis="minor", bar=others)
-        )
-    if rounding := score - rest - sum(shown(each.contribution) for each in listed):
-        totals.append(Row(title="Rounding", value=f"{rounding:+}", emphasis="minor"))
-    totals.append(Row(title=f"Score of {label}", value=f"{score}", bar=bar(0, why.score)))
-    return placed_table(f"Evidence for {label}", rows, totals, listed, size)
-
-
-def _calls_table(calls: list[ClosestCall], reply: Reply, names: Names) -> Table:
-    furthest = max(call.shortfall for call in calls) or 1.0
-    rows = [
-        Row(
-            title=f"Not {names.label(call.label)}",
-            value=f"{shown(-call.shortfall)}",
-            detail=f"similarity {shown(call.match.similarity)}, and a score that needs to pass 0",
-            remark=names.prototype(call.match.prototype),
-            emphasis="absent",
-            bar=Bar(start=1, end=1 - call.shortfall / furthest),
-        )
-        for call in calls
-    ]
-    totals = [Row(title=f"Nothing was found, so it is {names.label(reply.label)}")]
-    matches = [call.match for call in calls]
-    return placed_table("The closest call for each other class", rows, totals, matches, reply.image)
-
-
-def _why_not(winning: float, losing: float) -> str:
-    won, lost = told_apart(winning, losing)
-    if won <= lost:
-        return f"It was a tie, at a score of {shown(winning)}."
-    return f"It scored {lost:f}, which is {won - lost:f} less than the {won:f} that won."

@@ -1,6 +1,7 @@
 """A forest at run time: each tree walks its own path, and their votes add up."""
 
 import math
+from decimal import Decimal
 from itertools import accumulate, chain, pairwise
 from typing import ClassVar
 
@@ -9,10 +10,11 @@ import numpy as np
 from protolens.runtime.engines import Outputs
 from protolens.runtime.explain.concepts import ConceptsReader, class_probabilities
 from protolens.runtime.explain.matches import Matches
-from protolens.runtime.explain.path import PathReader, step_rows
+from protolens.runtime.explain.path import PathReader
 from protolens.runtime.explain.places import placed_table
 from protolens.runtime.explain.reader import Floats, Probabilities, Reader, Reading
-from protolens.runtime.explain.wording import Names, shown, told_apart
+from protolens.runtime.explain.steps import MEANINGS, deciding, mark_turn, step_rows
+from protolens.runtime.explain.wording import Names, counted, shown, told_apart
 from protolens.schemas.reasoning import Forest, Reasoning
 from protolens.schemas.reply import (
     Alternative,
@@ -21,10 +23,13 @@ from protolens.schemas.reply import (
     ForestExplanation,
     Options,
     Reply,
+    Step,
     Vote,
 )
 from protolens.schemas.sidecar import Calibration
 from protolens.schemas.wording import Bar, Row, Wording
+
+_VOTING = "Each tree votes for one label. The clearer its answers, the larger its vote, up to 1."
 
 
 class ForestReader(Reader):
@@ -65,7 +70,7 @@ class ForestReader(Reader):
             probability=chance[label],
             alternatives=[Alternative(label=each, probability=chance[each]) for each in listed[1:]],
             summary=f"{label}, because it has the most votes: {agreeing} of the {len(votes)} trees "
-            f"lead{'s' * (agreeing == 1)} to it, with {_score(votes, label):.2f} in all.",
+            f"lead{'s' * (agreeing == 1)} to it, with {_total(votes, label)} in all.",
             explanation=ForestExplanation(score=_score(votes, label), trees=votes),
             contrast=contrast,
         )
@@ -92,30 +97,72 @@ class ForestReader(Reader):
     def word(reply: Reply, names: Names, most: int | None) -> Wording:
         why, other = reply.explanation, reply.contrast
         assert isinstance(why, ForestExplanation)
-        rows, totals, tally = [], [], dict[str, list[Vote]]()
-        for number, vote in enumerate(why.trees, 1):
-            own = step_rows(vote.steps, names)
-            own[0].section = f"Tree {number} gives {shown(vote.vote)} to {names.label(vote.label)}"
-            rows += own
-            tally.setdefault(vote.label, []).append(vote)
-        for label in sorted(tally, key=lambda each: (each == reply.label, _score(why.trees, each))):
-            total = sum(shown(each.vote) for each in tally[label])
-            bar = Bar(start=0, end=float(total) / len(why.trees))
-            row = Row(title=f"Votes for {names.label(label)}", value=f"{total}", bar=bar)
-            row.emphasis = "strong" if label == reply.label else "minor"
-            totals.append(row)
-        heading = "Each tree follows its own questions, and a clearer path has a larger vote."
-        table = placed_table(heading, rows, totals, why.matches, reply.image)
         if not isinstance(other, ForestContrast) or other.label == reply.label:
-            return Wording(explanation=table)
-        won, lost = told_apart(why.score, other.score)
-        why_not = f"Its votes come to {lost:f}, against the {won:f} that won."
-        return Wording(explanation=table, why_not=why_not if other.score else "No tree led to it.")
+            other = None
+        rows = []
+        for index, vote in enumerate(why.trees):
+            turn = other.steps[index] if other and other.label != vote.label else None
+            rival = names.label(other.label) if other else ""
+            rows += _tree_rows(tree_letter(index), vote, turn, rival, names)
+        heading = "Each tree asks: does a part of the photo look like this patch?"
+        totals = _totals(why.trees, reply.label, names)
+        table = placed_table(
+            heading, rows, totals, why.matches, reply.image, reply.looked_at, MEANINGS
+        )
+        table.seen = f"{_VOTING} {table.seen}"
+        why_not = _why_not(why.trees, reply.label, other.label) if other else None
+        if why_not and any(row.turn for row in rows):
+            why_not += " The marked steps are where it lost."
+        return Wording(summary=reply.summary, explanation=table, why_not=why_not)
 
     def _walks(self, outputs: Outputs) -> list[tuple[PathReader, Outputs]]:
         own = (outputs | {"path": outputs["path"][..., nodes]} for nodes in self._nodes)
         return list(zip(self._trees, own, strict=True))
 
 
+def tree_letter(index: int) -> str:
+    """A to Z, and then AA. Numbers are for a tree's questions."""
+    return chr(ord("A") + index % 26) * (1 + index // 26)
+
+
 def _score(votes: list[Vote], label: str) -> float:
     return math.fsum(each.vote for each in votes if each.label == label)
+
+
+def _total(votes: list[Vote], label: str) -> Decimal:
+    """The sum of the votes as they are shown."""
+    return sum((shown(each.vote) for each in votes if each.label == label), shown(0))
+
+
+def _tree_rows(letter: str, vote: Vote, turn: Step | None, rival: str, names: Names) -> list[Row]:
+    """All but the deciding step and the `turn` are folded."""
+    rows, kept = step_rows(vote.steps, names, letter), deciding(vote.steps)
+    if turn:
+        mark_turn(rows, vote.steps, turn, rival)
+    section = f"Tree {letter} gives {shown(vote.vote)} to {names.label(vote.label)}"
+    for index, row in enumerate(rows):
+        row.section, row.folded = section, index != kept and not row.turn
+    return rows
+
+
+def _totals(votes: list[Vote], winner: str, names: Names) -> list[Row]:
+    labels = {each.label for each in votes}
+    return [
+        Row(
+            title=f"Votes for {names.label(label)}",
+            value=f"{_total(votes, label)}",
+            emphasis="strong" if label == winner else "minor",
+            bar=Bar(start=0, end=_score(votes, label) / len(votes)),
+        )
+        for label in sorted(labels, key=lambda each: (each == winner, _score(votes, each), each))
+    ]
+
+
+def _why_not(votes: list[Vote], winner: str, other: str) -> str:
+    if not (trees := sum(each.label == other for each in votes)):
+        return "No tree led to it."
+    won, lost = _total(votes, winner), _total(votes, other)
+    if won <= lost:
+        won, lost = told_apart(_score(votes, winner), _score(votes, other))
+    against = f"against the {won:f} that won" if won > lost else "which was a tie"
+    return f"{counted(trees, 'tree')} led to it, with {lost:f} in all, {against}."

@@ -11,7 +11,14 @@ from protolens.runtime.engines import Outputs
 from protolens.runtime.explain.matches import Matches
 from protolens.runtime.explain.places import placed_table
 from protolens.runtime.explain.reader import Floats, Probabilities, Reader, Reading
-from protolens.runtime.explain.wording import Names, describe, told_apart
+from protolens.runtime.explain.steps import (
+    MEANINGS,
+    format_1_summary,
+    mark_turn,
+    step_rows,
+    summary,
+)
+from protolens.runtime.explain.wording import Names
 from protolens.schemas.reasoning import Node, Reasoning, Tree
 from protolens.schemas.reply import (
     Alternative,
@@ -24,11 +31,7 @@ from protolens.schemas.reply import (
     Step,
 )
 from protolens.schemas.sidecar import Calibration
-from protolens.schemas.wording import Bar, Row, Table, Wording
-
-# A similarity this near to its threshold is marked as a close call.
-_CLOSE = 0.02
-_ANSWERS = {True: "yes", False: "no"}
+from protolens.schemas.wording import Row, Wording
 
 
 def step_probabilities(margins: Floats, scale: float, offset: float) -> Floats:
@@ -49,7 +52,7 @@ class PathReader(Reader):
         self._leaf_labels = {leaf.id: leaf.label for leaf in tree.leaves}
         self._asked = [np.array([self._columns[id_] for id_ in n.prototypes]) for n in tree.nodes]
         # Format 1's bundles keep their answers word for word.
-        self._summary = _summary if model.regions is None else _summary_of_regions
+        self._summary = format_1_summary if model.regions is None else summary
 
     def read(
         self, outputs: Outputs, matches: Matches, calibration: Calibration, options: Options
@@ -126,18 +129,20 @@ class PathReader(Reader):
     def word(reply: Reply, names: Names, most: int | None) -> Wording:
         why, other = reply.explanation, reply.contrast
         assert isinstance(why, PathExplanation)
-        table = _table(why.steps, reply, names)
-        if not isinstance(other, PathContrast) or other.label == reply.label:
-            return Wording(explanation=table)
-        if other.step is None:
-            return Wording(explanation=table, why_not="No branch of the tree leads to it.")
-        parting = [step.node for step in why.steps].index(other.step.node)
-        row = table.rows[parting]
-        why_not = (
-            f"The way to it needs a {_ANSWERS[not other.step.present]} to question {parting + 1}. "
-            f"The answer was {row.value}{row.note and f', in a {row.note}'}: {row.detail}."
+        rows, why_not = step_rows(why.steps, names), None
+        if isinstance(other, PathContrast) and other.label != reply.label:
+            why_not = "No branch of the tree leads to it."
+            if other.step:
+                why_not = mark_turn(rows, why.steps, other.step, names.label(other.label))
+        heading = "The tree asks: does a part of the photo look like this patch?"
+        totals = [Row(title=f"These answers lead to {names.label(reply.label)}")]
+        table = placed_table(
+            heading, rows, totals, why.steps, reply.image, reply.looked_at, MEANINGS
         )
-        return Wording(explanation=table, why_not=why_not, parting=parting)
+        old, plain = (each(reply.label, why.steps) for each in (format_1_summary, summary))
+        return Wording(
+            summary=reply.summary.replace(old, plain), explanation=table, why_not=why_not
+        )
 
     def _closest(self, node: Node, outputs: Outputs) -> int:
         return node.prototypes[int(outputs["similarities"][self._asked[node.id]].argmax())]
@@ -176,61 +181,3 @@ class PathReader(Reader):
     def parting(self, label: str, steps: list[Step]) -> PathContrast:
         forks = (step for step in reversed(steps) if label in self._below[self._other_branch(step)])
         return PathContrast(label=label, step=next(forks, None))
-
-
-def _summary(label: str, steps: list[Step]) -> str:
-    found = [describe(step.prototype) for step in steps if step.present]
-    missing = [describe(step.prototype) for step in steps if not step.present]
-    clauses = [f"a part like {found[-1]}"] if found else []
-    clauses += [f"nothing like {missing[-1]}"] if missing else []
-    earlier = len(steps) - len(clauses)
-    after = f", after {earlier} broader question{'s' * (earlier > 1)}" if earlier else ""
-    return f"{label}, because the image has {' and '.join(clauses)}{after}."
-
-
-def _summary_of_regions(label: str, steps: list[Step]) -> str:
-    found = [index for index, step in enumerate(steps) if step.present]
-    if not found:
-        return f"{label}, only by elimination: no part that was seen is enough like any patch."
-    because = (
-        f"{label}, because a part of the image looks like {describe(steps[found[-1]].prototype)}"
-    )
-    if found[-1] < len(steps) - 1:
-        because += f" and no part that was seen is enough like {describe(steps[-1].prototype)}"
-    return f"{because}. The tree asked {len(steps)} question{'s' * (len(steps) > 1)}."
-
-
-def step_rows(steps: list[Step], names: Names) -> list[Row]:
-    """Each bar is a similarity, and its tick the threshold."""
-    values = [value for step in steps for value in (step.similarity, step.threshold)]
-    low, span = min(0.0, *values), max(1.0, *values) - min(0.0, *values)
-    return [
-        Row(
-            title=names.prototype(step.prototype),
-            value=_ANSWERS[step.present],
-            detail=_comparison(step),
-            remark=f"the closest of {step.patches} patches" if step.patches > 1 else "",
-            note="close call" if abs(step.similarity - step.threshold) < _CLOSE else "",
-            emphasis="strong" if step.present else "absent",
-            bar=Bar(
-                start=0, end=(step.similarity - low) / span, tick=(step.threshold - low) / span
-            ),
-        )
-        for step in steps
-    ]
-
-
-def _table(steps: list[Step], reply: Reply, names: Names) -> Table:
-    rows = step_rows(steps, names)
-    heading = "The tree asks: does a part of the photo look like this patch?"
-    totals = [Row(title=f"These answers lead to {names.label(reply.label)}")]
-    return placed_table(heading, rows, totals, steps, reply.image)
-
-
-def _comparison(step: Step) -> str:
-    similarity, threshold = told_apart(step.similarity, step.threshold)
-    if similarity == threshold:
-        return f"similarity {similarity:f}, exactly on the line"
-    return (
-        f"similarity {similarity:f}, {'over' if step.present else 'under'} the {threshold:f} needed"
-    )

@@ -17,9 +17,14 @@ class Names:
     def given(self, name: str | None) -> str | None:
         return name
 
-    def prototype(self, prototype: Prototype | PrototypeRef) -> str:
-        nameless = f"Patch {prototype.id} of {self.label(prototype.label)}"
-        return self.given(prototype.name) or nameless
+    def prototype(self, prototype: Prototype | PrototypeRef) -> tuple[str, str]:
+        """Its title and, if that is a name, which patch it is."""
+        which = f"patch {prototype.id} of {self.label(prototype.label)}"
+        if name := self.given(prototype.name):
+            return name, which
+        if suggested := self.given(prototype.suggested_name):
+            return f'"{suggested}" (model-written)', which
+        return f"P{which[1:]}", ""
 
 
 AS_GIVEN = Names()
@@ -28,6 +33,15 @@ AS_GIVEN = Names()
 def describe(prototype: Prototype | PrototypeRef) -> str:
     """A prototype's name within a sentence."""
     return prototype.name or f"patch {prototype.id} of {prototype.label}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def percent(share: float) -> str:
+    """Rounding must not claim certainty."""
+    return "> 99%" if share > 0.99 else "< 1%" if share < 0.01 else f"{share:.0%}"
 
 
 def shown(value: float, places: int = _PLACES) -> Decimal:

@@ -5,12 +5,13 @@ from typing import Literal
 
 from PIL import Image, ImageDraw
 
-from protolens.runtime.render.fonts import font_for, runs_of
+from protolens.runtime.render.fonts import font_for, runs_of, width_of
 from protolens.schemas.wording import Emphasis
 
 INK, MUTED, RULE, TRACK = "#18212b", "#5a6673", "#dde2e7", "#eef1f4"
 ACCENT, MARK, AGAINST = "#0b6e75", "#ffc933", "#b4472c"
-CAUTION, CAUTION_INK = "#fff3d1", "#6b4a00"
+CAUTION, CAUTION_INK, TINT, TURN = "#fff3d1", "#6b4a00", "#e9f5f5", "#ff8a70"
+_COLOURS: dict[Emphasis, str] = {"strong": MARK, "turn": TURN, "minor": "white", "absent": "white"}
 
 Rectangle = tuple[float, float, float, float]
 # Pillow draws shapes with hard edges, so each is drawn this much larger and reduced.
@@ -64,23 +65,24 @@ class Canvas:
         """The whole picture in a square, in its own proportions."""
         self.rounded((x, y, x + side, y + side), 8, padded(picture, side))
 
-    def badge(self, x: float, y: float, number: int, emphasis: Emphasis) -> None:
-        """A number in a disc around (x, y)."""
-        self.tag((x - 17, y - 17, x + 17, y + 17), str(number), emphasis, radius=17)
+    def badge(self, x: float, y: float, number: str, emphasis: Emphasis) -> None:
+        """A row's number in a disc around (x, y)."""
+        half = max(17, width_of(number, 18, True) / 2 + 5)
+        self.tag((x - half, y - 17, x + half, y + 17), number, emphasis, radius=17)
 
     def tag(self, box: Rectangle, text: str, emphasis: Emphasis, radius: float = 6) -> None:
         left, top, right, bottom = box
-        fill = MARK if emphasis == "strong" else "white"
+        fill = _COLOURS[emphasis]
         self.rounded(box, radius, INK)
         self.rounded((left + 2, top + 2, right - 2, bottom - 2), radius - 2, fill)
         self.text((left + right) / 2, (top + bottom) / 2 + 7, text, 18, bold=True, align="middle")
 
     def frame(self, box: Rectangle, emphasis: Emphasis) -> None:
-        """Yellow, thin and white, or dashed. The dark edge shows it on any photo."""
+        """Coloured, thin and white, or dashed. The dark edge shows it on any photo."""
         left, top, right, bottom = map(round, box)
         corners = [(left, top), (right, top), (right, bottom), (left, bottom), (left, top)]
         if emphasis != "absent":
-            reach, colour = (2, MARK) if emphasis == "strong" else (1, "white")
+            reach, colour = 1 if emphasis == "minor" else 2, _COLOURS[emphasis]
             for grow, ink in ((reach + 1, INK), (reach, colour)):
                 grown = (left - grow, top - grow, right + grow, bottom + grow)
                 self.draw.rectangle(grown, outline=ink, width=2 * grow)

@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from fontTools.ttLib import TTFont
 from PIL import ImageFont
 
 from protolens.runtime.explain.wording import Names
+from protolens.schemas.reply import PrototypeRef
 
 # Tried first, in this order. Then comes any other installed font.
 _REGULAR = ("notosans-regular", "dejavusans", "liberationsans-regular", "segoeui", "arial")
@@ -39,12 +40,36 @@ class LegibleNames(Names):
     def given(self, name: str | None) -> str | None:
         return legible(name or "", "")
 
+    def within(self, sentence: str, prototypes: Iterable[PrototypeRef]) -> str:
+        """A sentence of ours, with an id for each name in it that cannot be drawn."""
+        ids = {label: self.label(label) for label in self._labels if label in sentence}
+        ids |= {e.name: legible(e.name, f"patch {e.id}") for e in prototypes if e.name}
+        for name in sorted(ids, key=len, reverse=True):
+            if name.strip():
+                sentence = sentence.replace(name, ids[name])
+        return " ".join(sentence.split())
+
 
 def runs_of(line: str) -> list[str]:
     """A line of our words around a `legible` name, in parts that each need only one font."""
     if _faces_for(line, False):
         return [line]
     return [part for part in re.split(r"([^ -~]+(?: +[^ -~]+)*)", line) if part]
+
+
+def width_of(line: str, size: int, bold: bool = False) -> float:
+    return sum(font_for(run, size, bold).getlength(run) for run in runs_of(line))
+
+
+def wrapped(text: str, size: int, room: float, bold: bool = False) -> list[str]:
+    """Lines that break after a space or an underscore, and within a word only if they must."""
+    lines = [""]
+    for word in re.findall(r"[^ _]*[ _]|[^ _]+", text):
+        for piece in word if width_of(word.rstrip(), size, bold) > room else [word]:
+            if lines[-1] and width_of((lines[-1] + piece).rstrip(), size, bold) > room:
+                lines.append("")
+            lines[-1] += piece
+    return [line.strip() for line in lines if line.strip()]
 
 
 def font_for(text: str, size: int, bold: bool = False) -> ImageFont.FreeTypeFont:

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
+from protolens.runtime.explain.kinds import on_show
 from protolens.runtime.render import PHOTO_SIDE, fonts, render
-from protolens.runtime.render.canvas import CAUTION, MARK
-from protolens.schemas.reply import ImageSize, Options
+from protolens.runtime.render.canvas import CAUTION, MARK, Canvas
+from protolens.schemas.reply import ImageSize, Options, Phrase
 
 # Code points that Unicode has not assigned, so no font has them.
 UNDRAWABLE = "bird \u0378\u0530"
@@ -24,7 +25,7 @@ def with_one_match(reply, name=None, **changes):
     first = getattr(reply.explanation, field)[0]
     changes |= {"prototype": first.prototype.model_copy(update={"name": name}), "present": True}
     why = reply.explanation.model_copy(update={field: [first.model_copy(update=changes)]})
-    return reply.model_copy(update={"explanation": why, "familiar": True})
+    return reply.model_copy(update={"explanation": why, "familiar": True, "looked_at": []})
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def test_a_box_is_drawn_where_the_reply_puts_it(model, reply):
     png = render(reply, Image.new("RGB", (2 * PHOTO_SIDE, PHOTO_SIDE), "#123456"), model.bundle)
     top, left = (each.min() for each in where(png, "#123456"))
     rows, columns = where(png, MARK)
-    on_photo = columns < left + PHOTO_SIDE
+    on_photo = (columns < left + PHOTO_SIDE) & (rows < top + PHOTO_SIDE / 2)
     corner = columns[on_photo].max() - left, rows[on_photo].max() - top
     assert corner == pytest.approx((300, 200), abs=3)
 
@@ -83,11 +84,31 @@ def test_it_draws_on_a_host_without_fonts(model, reply, photo, monkeypatch):
     assert render(reply, Image.open(photo), model.bundle).startswith(b"\x89PNG")
 
 
-def test_an_unfamiliar_image_is_marked(model, reply, photo):
-    for familiar in (True, False):
-        changed = reply.model_copy(update={"familiar": familiar})
+def test_an_answer_that_needs_review_is_marked(model, reply, photo):
+    for familiar, review in ((True, False), (True, True), (False, True)):
+        changed = reply.model_copy(update={"familiar": familiar, "review": review})
         marked = len(where(render(changed, Image.open(photo), model.bundle), CAUTION)[0])
-        assert (marked > 10_000) != familiar
+        assert (marked > 10_000) == review
+
+
+def test_it_has_the_summary_the_contrast_and_each_phrase_s_box(model, photo, monkeypatch):
+    other = model.predict(photo.read_bytes()).alternatives[0].label
+    reply = model.predict(photo.read_bytes(), Options(contrast=other, wording=True))
+    table, matches = on_show(reply, reply.wording)
+    reply.sentence = "It has a red beak."
+    reply.phrases = [Phrase(text="red beak", box=matches[0].box, prototype=matches[0].prototype)]
+    lines, draw = [], Canvas.text
+
+    def noted(canvas, x, y, text, *others, **options):
+        lines.append(text)
+        return draw(canvas, x, y, text, *others, **options)
+
+    monkeypatch.setattr(Canvas, "text", noted)
+    render(reply, Image.open(photo), model.bundle)
+    [tag] = (place.label for place in table.places if 0 in place.rows)
+    expected = reply.wording.summary, reply.wording.why_not, f'"red beak" rests on the box "{tag}"'
+    assert all(text in " ".join(lines) for text in (*expected, table.heading))
+    assert {row.title for row in table.rows} <= set(lines)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2000, 1), (1, 2000)])
