@@ -9,10 +9,32 @@ export function element(tag, className, ...children) {
   return node;
 }
 
+export function button(className, onClick, ...children) {
+  const node = element("button", className, ...children);
+  node.addEventListener("click", onClick);
+  return node;
+}
+
+/** A text with names in it. `Black_footed_Albatross` may break after an underscore. */
+export function named(text) {
+  return element("bdi", "", ...text.split(/(?<=_)/).flatMap((part) => [element("wbr"), part]).slice(1));
+}
+
 /** Places a node within its parent, in shares of the parent's size. */
 export function place(node, shares) {
   for (const [side, share] of Object.entries(shares)) node.style[side] = `${100 * share}%`;
   return node;
+}
+
+/** Runs a button's task, and passes over clicks until it ends. A disabled button would lose the focus. */
+export async function whileBusy(node, task) {
+  if (node.ariaDisabled === "true") return;
+  node.ariaDisabled = "true";
+  try {
+    await task();
+  } finally {
+    node.ariaDisabled = "false";
+  }
 }
 
 /** Rounding must not claim certainty. */

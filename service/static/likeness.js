@@ -1,9 +1,10 @@
 // Any part of the photo, cut out and sent alone to /match: which patches does it look like?
 
 import * as api from "./api.js";
-import { byId, element, place } from "./dom.js";
+import { byId, element, named, place } from "./dom.js";
 import { shares } from "./stage.js";
 import { cut, patchTile, picture } from "./tiles.js";
+import { clearTrouble, showTrouble } from "./trouble.js";
 
 const LISTED = 5;
 // In pixels of the screen. A shorter drag is a click.
@@ -28,6 +29,7 @@ async function compare(part, describe) {
   state.request?.abort();
   const { signal } = (state.request = new AbortController());
   const { reply, photo } = state;
+  clearTrouble();
   outline(part);
   try {
     const file = await new Promise((done) => cut(photo, part, Infinity).toBlob(done));
@@ -39,19 +41,20 @@ async function compare(part, describe) {
     show(text, [element("li", "", yours, element("b", "", "Yours")), ...matches.map(item)]);
   } catch (error) {
     if (signal.aborted) return;
-    if (!(error instanceof api.Failure)) throw error;
-    show(error.message, []);
+    close();
+    showTrouble("That part could not be compared.", error, () => compare(part, describe));
   }
 }
 
 function item({ prototype, similarity }) {
-  const { id, name, label } = prototype;
+  const { id, name, suggested_name: suggested, label } = prototype;
+  const title = name ?? (suggested && `"${suggested}" (model-written)`);
   return element(
     "li",
     "",
     patchTile(prototype, state.reply.model.version, "A patch that is like it"),
     element("b", "", similarity.toFixed(2)),
-    element("small", "", element("bdi", "", name ?? label), ` #${id}`),
+    element("small", "", named(`${title ? `${title}, patch` : "Patch"} ${id} of ${label}`)),
   );
 }
 

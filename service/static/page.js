@@ -1,50 +1,25 @@
 // Taking a photo in, asking the service, and showing its answer.
 
 import * as api from "./api.js";
-import { byId, element, percent } from "./dom.js";
+import { byId, element, whileBusy } from "./dom.js";
 import { showFeedback } from "./feedback.js";
 import { resetLikeness } from "./likeness.js";
 import { showReasons } from "./reasons.js";
+import { showSentence } from "./sentence.js";
 import { showPhoto } from "./stage.js";
+import { clearTrouble, showTrouble } from "./trouble.js";
+import { showVerdict } from "./verdict.js";
 
-const state = { models: [], file: null, photo: null, contrast: null, request: null };
-const currentModel = () => state.models[byId("model").selectedIndex];
-
-/** A newer task ends the one before it, so a slow answer cannot replace a later one. */
-async function attempt(task) {
-  state.request?.abort();
-  const { signal } = (state.request = new AbortController());
-  byId("error").hidden = true;
-  document.body.classList.add("busy");
-  try {
-    await task(signal);
-  } catch (error) {
-    if (!signal.aborted) fail(error);
-  } finally {
-    if (!signal.aborted) document.body.classList.remove("busy");
-  }
-}
-
-function fail(error) {
-  const known = error instanceof api.Failure;
-  byId("error").textContent = known ? error.message : "Something went wrong. Reload the page and try again.";
-  byId("error").hidden = false;
-  byId("status").textContent = "";
-  showResult(false);
-  if (error.code === "unauthorized") byId("key").focus();
-  if (!known) console.error(error);
-}
-
-function showResult(shown) {
-  byId("result").hidden = byId("save").hidden = !shown;
-  document.body.classList.toggle("answered", shown);
-}
+// `shown` changes only when an answer has come, so no failure can cost the one on the screen.
+const state = { models: [], shown: null, file: null, request: null };
+const chosenModel = () => state.models[byId("model").selectedIndex];
 
 async function loadModels() {
   const { models, feedback } = await api.listModels();
+  if (state.models.length) return;
   state.models = models;
   byId("feedback").hidden = !feedback;
-  byId("model").replaceChildren(...state.models.map(({ name }) => new Option(name)));
+  byId("model").replaceChildren(...models.map(({ name }) => new Option(name)));
   byId("model").disabled = false;
 }
 
@@ -54,86 +29,85 @@ function showAbout({ name, kind, labels }) {
   byId("about").textContent = `${name}, a ${family}, knows ${labels.slice(0, 5).join(", ")}${more}.`;
 }
 
-function query() {
-  const { name, sentences } = currentModel();
-  const contrast = state.contrast === null ? {} : { contrast: state.contrast };
-  return { model: name, heatmaps: true, wording: true, ...contrast, ...(sentences && { sentence: true }) };
+function query({ model: { name, sentences }, contrast }) {
+  return { model: name, ...(contrast !== null && { contrast }), ...(sentences && { sentence: true }) };
 }
 
-function refresh() {
-  return attempt(async (signal) => {
-    if (!state.models.length) await loadModels();
-    showAbout(currentModel());
-    const { file } = state;
-    if (!file) return;
-    byId("status").textContent = "Looking\u2026";
-    const answer = await api.predict(file, query(), signal);
-    const { reply } = answer;
-    const photo = state.photo ?? (await api.preview(file, { model: currentModel().name }, signal));
-    signal.throwIfAborted();
-    state.photo = photo;
-    showVerdict(reply);
-    showFeedback(answer, file, currentModel());
-    showPhoto(photo, reply.image);
-    showReasons(reply, photo);
-    resetLikeness(reply, photo);
-    showResult(true);
-    if (reply.contrast) byId("contrast").scrollIntoView({ block: "nearest" });
-    byId("status").replaceChildren(file.name, element("span", "spoken", `: ${reply.summary}`));
-  });
-}
-
-function showVerdict(reply) {
-  byId("label").textContent = reply.label;
-  byId("probability").textContent = percent(reply.probability);
-  byId("summary").textContent = reply.summary;
-  byId("unfamiliar").hidden = reply.familiar;
-  byId("review").hidden = !reply.review || !reply.familiar;
-  byId("result").classList.toggle("unfamiliar", !reply.familiar);
-  byId("generated").hidden = !reply.sentence;
-  byId("sentence").textContent = reply.sentence ?? "";
-
-  const focused = [...byId("alternatives").children].indexOf(document.activeElement);
-  byId("alternatives").replaceChildren(...reply.alternatives.map(alternativeButton));
-  byId("alternatives").children[focused]?.focus();
-  const listed = [reply.label, ...reply.alternatives.map(({ label }) => label)];
-  const others = currentModel().labels.filter((label) => !listed.includes(label));
-  const options = others.map((label) => new Option(label, label, false, label === state.contrast));
-  byId("other").replaceChildren(new Option("another label\u2026", ""), ...options);
-  byId("other").hidden = !others.length;
-}
-
-function alternativeButton({ label, probability }) {
-  const chosen = label === state.contrast;
-  const parts = [element("bdi", "", label), " ", element("small", "", percent(probability))];
-  const button = element("button", "", ...parts);
-  button.setAttribute("aria-pressed", chosen);
-  button.addEventListener("click", () => contrastWith(chosen ? null : label));
-  return button;
-}
-
-function contrastWith(label) {
-  state.contrast = label;
-  refresh();
-}
-
-function take(file) {
-  if (!file) return;
-  if (state.photo) URL.revokeObjectURL(state.photo.src);
-  Object.assign(state, { file, photo: null });
-  contrastWith(null);
-}
-
-async function save() {
+/** A newer request ends the one before it, so a slow answer cannot replace a later one. */
+async function ask(file, contrast = null, model = chosenModel()) {
+  state.request?.abort();
+  const { signal } = (state.request = new AbortController());
+  state.file = file;
+  clearTrouble();
+  document.body.classList.add("busy");
   try {
-    const link = element("a");
-    link.download = `${state.file.name.replace(/\.\w+$/, "")}-explained.png`;
-    link.href = URL.createObjectURL(await api.render(state.file, query()));
-    link.click();
-    setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+    if (!state.models.length) await loadModels();
+    showAbout((model ??= chosenModel()));
+    if (file) await explain({ file, model, contrast }, signal);
   } catch (error) {
-    fail(error);
+    if (!signal.aborted) failed(error, file, contrast, model);
+  } finally {
+    if (!signal.aborted) document.body.classList.remove("busy");
   }
+}
+
+async function explain(wanted, signal) {
+  const { file, model } = wanted;
+  byId("status").textContent = "Looking\u2026";
+  const answer = await api.predict(file, { ...query(wanted), heatmaps: true, wording: true }, signal);
+  const earlier = state.shown;
+  const photo = earlier?.file === file ? earlier.photo : await api.preview(file, { model: model.name }, signal);
+  signal.throwIfAborted();
+  if (earlier && earlier.photo !== photo) URL.revokeObjectURL(earlier.photo.src);
+  const { reply } = answer;
+  state.shown = { ...wanted, photo };
+  byId("model").selectedIndex = state.models.indexOf(model);
+  showVerdict(reply, model, (label) => ask(file, label, model));
+  showFeedback(answer, file, model);
+  showPhoto(photo, reply.image);
+  showReasons(reply, photo);
+  showSentence(reply, photo);
+  resetLikeness(reply, photo);
+  byId("result").hidden = byId("save").hidden = false;
+  document.body.classList.add("answered");
+  if (reply.contrast) byId("contrast").scrollIntoView({ block: "nearest" });
+  byId("status").replaceChildren(file.name, element("span", "spoken", `: ${reply.wording.summary}`));
+}
+
+/** The controls go back to the answer that is still on the screen. */
+function failed(error, file, contrast, model) {
+  const { shown } = state;
+  byId("status").textContent = shown?.file.name ?? "";
+  if (shown) {
+    state.file = shown.file;
+    byId("model").selectedIndex = state.models.indexOf(shown.model);
+    byId("other").value = shown.contrast ?? "";
+    byId("other").selectedIndex = Math.max(byId("other").selectedIndex, 0);
+  }
+  let what = "The list of models could not be loaded.";
+  if (model) what = contrast === null ? `There is no answer for ${file.name}.` : `"Why not ${contrast}" has no answer.`;
+  const after = shown && shown.file !== file ? `The page still shows ${shown.file.name}.` : "";
+  showTrouble(what, error, () => ask(file, contrast, model), after);
+}
+
+const take = (file) => file && ask(file);
+
+function save() {
+  return whileBusy(byId("save"), async () => {
+    const { shown } = state;
+    clearTrouble();
+    byId("save").textContent = "Saving\u2026";
+    try {
+      const link = element("a");
+      link.download = `${shown.file.name.replace(/\.\w+$/, "")}-explained.png`;
+      link.href = URL.createObjectURL(await api.render(shown.file, query(shown)));
+      link.click();
+      setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+    } catch (error) {
+      showTrouble("The picture was not saved.", error, save);
+    }
+    byId("save").textContent = "Save as PNG";
+  });
 }
 
 byId("choose").addEventListener("click", () => byId("file").click());
@@ -141,11 +115,10 @@ byId("file").addEventListener("change", ({ target }) => {
   take(target.files[0]);
   target.value = "";
 });
-byId("model").addEventListener("change", () => contrastWith(null));
-byId("other").addEventListener("change", ({ target }) => contrastWith(target.value || null));
-byId("key").addEventListener("change", refresh);
+byId("model").addEventListener("change", () => ask(state.file));
 byId("settings").addEventListener("submit", (event) => event.preventDefault());
-byId("save").addEventListener("click", save);
+// The second half of a double click may come after a quick save has ended.
+byId("save").addEventListener("click", ({ detail }) => detail < 2 && save());
 document.addEventListener("paste", ({ clipboardData }) => take(clipboardData.files[0]));
 document.addEventListener("dragover", (event) => {
   event.preventDefault();
@@ -157,6 +130,6 @@ document.addEventListener("drop", (event) => {
   document.body.classList.remove("dragging");
   const [file] = event.dataTransfer.files;
   if (file) take(file);
-  else fail(new api.Failure("That was not a file. Save the photo first, or copy and paste it."));
+  else showTrouble("That was not a file.", new api.Failure("Save the photo first, or copy and paste it."));
 });
-refresh();
+ask(null);

@@ -1,34 +1,47 @@
 // The rows of an explanation: a part of the photo, the patch that it resembles, and its effect.
 
-import { byId, element, place } from "./dom.js";
-import { checkMatch } from "./likeness.js";
-import { shares, showMatch, showPlaces } from "./stage.js";
+import { button, byId, element, named, place } from "./dom.js";
+import { enlarge } from "./enlarged.js";
+import { lightMatch, shares, showPlaces } from "./stage.js";
 import { patchTile, picture } from "./tiles.js";
 
-const name = (text) => element("bdi", "", text);
+const matchesOf = ({ evidence, steps, trees }) => evidence ?? steps ?? trees.flatMap(matchesOf);
 
 /** The service words the rows, so that the page, the PNG and the report agree. */
 export function showReasons(reply, photo) {
   const { explanation, contrast, wording } = reply;
-  const [table, shown] = wording.contrast
-    ? [wording.contrast, contrast]
-    : [wording.explanation, explanation];
-  const matches = shown.evidence ?? shown.steps;
-  const rows = table.rows.map((row, index) => matchRow(row, matches[index], index + 1, reply, photo));
-  byId("heading").replaceChildren(table.heading);
+  const table = wording.contrast ?? wording.explanation;
+  const matches = matchesOf(wording.contrast ? contrast : explanation);
+  const rows = table.rows.map((row, index) => matchRow(row, matches[index], reply, photo));
+  const sections = Map.groupBy(rows, (_, index) => table.rows[index].section);
+  byId("heading").replaceChildren(named(table.heading));
   byId("seen").textContent = table.seen;
   byId("rows").className = explanation.kind;
-  byId("rows").replaceChildren(...rows);
+  byId("rows").replaceChildren(...[...sections].map(([title, own]) => section(title, own)));
   byId("total").replaceChildren(...table.totals.map(sumRow));
   byId("contrast").replaceChildren(...(wording.why_not ? whyNot(contrast.label, wording) : []));
-  const parting = wording.parting ?? -1;
-  rows[parting]?.classList.add("parting");
-  connect(rows, showPlaces(table.places, reply.image), matches, reply.image, parting);
+  showPlaces(table, reply.image, (index) => rows[index].querySelector("button").focus());
+  connect(rows, matches, reply.image);
+}
+
+/** A forest's tree shows its deciding question, and has the others a step away. */
+function section(title, rows) {
+  const list = element("ol", "", ...rows);
+  if (!title) return list;
+  const head = element("div", "vote", element("h4", "", named(title)));
+  if (rows.some((row) => row.classList.contains("folded"))) {
+    const unfold = () => (toggle.ariaExpanded = list.classList.toggle("unfolded"));
+    const toggle = button("", unfold, `All ${rows.length} questions`);
+    toggle.ariaExpanded = false;
+    head.append(toggle);
+  }
+  return element("div", "tree", head, list);
 }
 
 function whyNot(label, { explanation, contrast, why_not }) {
-  const scores = contrast ? [explanation, contrast].map(({ totals }) => sumRow(totals.at(-1))) : [];
-  return [element("h3", "", "Why not ", name(label), "?"), element("p", "", why_not), ...scores];
+  const scores = contrast ? [explanation, contrast].map(({ totals }) => totals.at(-1)) : [];
+  const bars = scores.filter(({ value }) => value).map(sumRow);
+  return [element("h3", "", "Why not ", named(label), "?"), element("p", "", named(why_not)), ...bars];
 }
 
 function track({ start, end, tick }) {
@@ -40,55 +53,48 @@ function track({ start, end, tick }) {
 }
 
 function sumRow({ title, value, bar }) {
-  if (!value) return element("p", "leaf", element("strong", "", title));
-  const parts = [element("span", "title", title), element("span", "value", value)];
+  if (!value) return element("p", "leaf", element("strong", "", named(title)));
+  const parts = [element("span", "title", named(title)), element("span", "value", value)];
   return element("div", "sum", ...parts, bar ? track(bar) : "");
 }
 
-function matchRow({ title, value, detail, remark, note, emphasis, bar }, match, number, reply, photo) {
-  const { id, name: given } = match.prototype;
-  const yours = element("button", "tile", picture(photo, shares(match.box, reply.image), "The part of your photo"));
-  yours.title = "Check what this row saw, on its own";
-  yours.addEventListener("click", (event) => {
-    event.stopPropagation();
-    checkMatch(match, number);
-  });
-  const row = element(
-    "li",
-    `row ${emphasis}`,
-    element("span", `badge ${emphasis}`, number),
-    yours,
+function matchRow(row, match, reply, photo) {
+  const { number, title, value, detail, remark, note, turn, emphasis, folded, bar } = row;
+  const pair = button(
+    "pair",
+    () => enlarge(row, match, reply, photo),
+    element("span", "tile", picture(photo, shares(match.box, reply.image), "The part of your photo")),
     patchTile(match.prototype, reply.model.version, "The training patch"),
-    element("span", "title", name(title), given ? element("small", "", ` #${id}`) : ""),
+  );
+  pair.title = `Enlarge row ${number}`;
+  const lines = [note && element("b", "note", ` ${note}`), element("span", "remark", named(remark))];
+  return element(
+    "li",
+    ["row", emphasis, turn && "parting", folded && "folded"].filter(Boolean).join(" "),
+    element("span", `badge ${turn ? "turn" : emphasis}`, number),
+    pair,
+    element("span", "title", named(title)),
     element("span", "value", value),
-    element("span", "detail", detail, note ? element("b", "note", ` ${note}`) : "", element("span", "remark", remark)),
+    element("span", "detail", detail, ...lines, turn && element("b", "needed", named(turn))),
     track(bar),
   );
-  row.tabIndex = 0;
-  return row;
 }
 
-/** Pointing at a row, or focusing it, lights it and its place. `resting` is lit otherwise. */
-function connect(rows, places, matches, size, resting) {
+/** Pointing at a row, or focusing it, lights it and its place. */
+function connect(rows, matches, size) {
   const light = (lit) => {
     rows.forEach((row, index) => row.classList.toggle("lit", index === lit));
-    for (const { rows: own, box, tag } of places) {
-      for (const node of [box, tag]) node.classList.toggle("lit", own.includes(lit));
-    }
-    byId("caption").textContent = showMatch(matches[lit], size);
+    lightMatch(matches[lit], size);
   };
-  const rest = () => {
-    const focused = rows.indexOf(document.activeElement);
-    light(focused < 0 ? resting : focused);
-  };
+  const rest = () => light(rows.findIndex((row) => row.contains(document.activeElement)));
   rows.forEach((row, index) => {
+    const pair = row.querySelector("button");
     row.addEventListener("pointerenter", () => light(index));
     row.addEventListener("pointerleave", rest);
-    row.addEventListener("click", () => row.focus());
-    row.addEventListener("focus", () => light(index));
-    row.addEventListener("blur", rest);
-    row.addEventListener("keydown", ({ key }) => key === "Escape" && row.blur());
+    row.addEventListener("click", ({ target }) => pair.contains(target) || pair.focus());
+    pair.addEventListener("focus", () => light(index));
+    pair.addEventListener("blur", rest);
+    pair.addEventListener("keydown", ({ key }) => key === "Escape" && light(-1));
   });
-  for (const { rows: own, tag } of places) tag.addEventListener("click", () => rows[own[0]]?.focus());
-  light(resting);
+  light(-1);
 }

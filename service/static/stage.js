@@ -15,45 +15,63 @@ export function showPhoto(photo, size) {
   byId("stage").style.setProperty("--ratio", size.width / size.height);
 }
 
-/** Returns each place's rows, with its box and its tag. */
-export function showPlaces(places, size) {
-  const taken = [];
-  const drawn = places.map(({ box: corners, rows, label, emphasis, whole }) => {
-    const [left, top, width, height] = shares(corners, size);
-    const box = place(element("div", `box ${emphasis}`), { left, top, width, height });
-    const tag = element("span", `tag ${emphasis}`, label);
-    if (whole) place(tag, { right: 0, bottom: 0 });
-    else place(tag, clearSpot(left, top, label, taken, size.width / size.height));
-    return { rows, box, tag };
+/** `choose` is called with a row's index when its tag is clicked. */
+export function showPlaces({ places, rows, legend }, size, choose) {
+  const [taken, tags] = [[], new Map()];
+  // The tags that are always shown get the best spots.
+  for (const each of places.toSorted((one, other) => one.folded - other.folded)) {
+    const [left, top] = shares(each.box, size);
+    const spot = each.whole ? { right: 0, bottom: 0 } : clearSpot(left, top, each.label, taken, size.width / size.height);
+    tags.set(each, place(element("span", "tag", each.label), spot));
+  }
+  const drawn = places.flatMap((each) => {
+    const [left, top, width, height] = shares(each.box, size);
+    const nodes = [place(element("div", "box"), { left, top, width, height }), tags.get(each)];
+    const first = each.rows.find((index) => !rows[index].folded);
+    if (first !== undefined) tags.get(each).addEventListener("click", () => choose(first));
+    for (const node of nodes) {
+      node.classList.add(each.emphasis);
+      node.classList.toggle("folded", each.folded);
+      node.dataset.box = each.box;
+    }
+    return nodes;
   });
-  byId("boxes").replaceChildren(...drawn.flatMap(({ box, tag }) => [box, tag]));
-  return drawn;
+  byId("boxes").replaceChildren(...drawn);
+  const key = ([emphasis, meaning]) => element("li", "", element("span", `swatch ${emphasis}`), `This part ${meaning}.`);
+  byId("legend").replaceChildren(...Object.entries(legend).map(key));
+  byId("more").hidden = !places.some(({ folded }) => folded);
 }
 
 /** Above a box's corner, or as far along its edge as it takes to be clear of the other tags. */
 function clearSpot(left, top, label, taken, ratio) {
   const [wide, high] = [((label.length + 2) * CHARACTER) / Math.min(ratio, 1), TAG * Math.max(ratio, 1)];
   const start = Math.max(Math.min(left, 1 - wide), 0);
-  let [x, y] = [start, Math.max(top - high / 2, 0)];
+  let [x, y] = [start, Math.max(top - high, 0)];
   while (taken.some(([a, b, end]) => x < end && a < x + wide && Math.abs(y - b) < 0.99 * high)) {
     x += 0.01;
     if (x + wide > 1) [x, y] = [start, y + high];
   }
   taken.push([x, y, x + wide]);
-  return { left: x, top: y };
+  return y ? { left: x, bottom: 1 - y - high } : { left: x, top: 0 };
 }
 
-/** Lights a match on the photo, or none. Returns what the light means. */
-export function showMatch(match, size) {
-  byId("stage").classList.toggle("pointing", Boolean(match));
-  if (!match) return "Drag a box on the photo to see which patches it looks like.";
-  if (`${match.box}` === `${match.seen}`) {
-    showSeen(shares(match.seen, size));
-    return `What is lit is all that the model saw for this match with patch ${match.prototype.id}.`;
-  }
+/** Lights a match on the photo, or none. */
+export function lightMatch(match, size) {
+  if (!match) return lightBox(null);
+  const { box, seen, prototype } = match;
+  if (`${box}` === `${seen}`) return lightBox(box, size, `What is lit is all that was compared with patch ${prototype.id}.`);
+  lightBox(box, size, `The brighter, the more like patch ${prototype.id}.`);
   showHeat(match);
-  return `The brighter, the more like patch ${match.prototype.id}.`;
 }
+
+export function lightBox(box, size, meaning = "Drag a box on the photo to see which patches it looks like.") {
+  byId("stage").classList.toggle("pointing", Boolean(box));
+  for (const node of byId("boxes").children) node.classList.toggle("lit", node.dataset.box === `${box}`);
+  byId("caption").textContent = meaning;
+  if (box) showSeen(shares(box, size));
+}
+
+byId("every-box").addEventListener("change", ({ target }) => byId("boxes").classList.toggle("unfolded", target.checked));
 
 /** A region has one similarity. Its heat map would only blur its edges. */
 function showSeen(part) {

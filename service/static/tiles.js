@@ -18,8 +18,8 @@ export function cut(image, [left, top, width, height], most) {
   return canvas;
 }
 
-export function picture(image, part, description) {
-  const canvas = cut(image, part, TILE);
+export function picture(image, part, description, most = TILE) {
+  const canvas = cut(image, part, most);
   canvas.setAttribute("role", "img");
   canvas.setAttribute("aria-label", description);
   return canvas;

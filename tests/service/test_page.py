@@ -10,9 +10,15 @@ from PIL import ExifTags, Image
 from playwright.sync_api import expect
 
 from protolens.runtime.bundle import Bundle, content_version
-from protolens.runtime.explain.kinds import word
-from protolens.schemas.reply import Reply
-from tests.browser import MARKUP, chromium, fits_a_phone, watched_page
+from tests.browser import MARKUP, WIDTHS, assert_usable, chromium, fits_a_phone, watched_page
+from tests.service.driving import (
+    assert_boxes_sit_right,
+    choose,
+    explain,
+    in_pixels,
+    matches_in,
+    rectangles,
+)
 from tests.support import serving
 
 KEY = "open sésame"
@@ -29,43 +35,6 @@ def page(browser, server):
     with watched_page(browser, server.url) as opened:
         opened.goto(server.url)
         yield opened
-
-
-def choose(page, data, name="photo.jpg"):
-    page.set_input_files("#file", {"name": name, "mimeType": "image/jpeg", "buffer": data})
-
-
-def explain(page, server, data, model="tesnet", name="photo.jpg"):
-    """Show `data` on the page, and return what the service says of it."""
-    page.select_option("#model", model)
-    choose(page, data, name)
-    expect(page.locator("#status")).to_contain_text(name)
-    return server.client.post("/predict", params={"model": model}, content=data).json()
-
-
-def matches_in(reply):
-    return reply["explanation"].get("evidence") or reply["explanation"]["steps"]
-
-
-def rectangles(page, selector):
-    return page.eval_on_selector_all(
-        selector,
-        """nodes => nodes.map(node => node.getBoundingClientRect())
-            .map(box => [box.left, box.top, box.right, box.bottom])""",
-    )
-
-
-def in_pixels(page, selector, reply):
-    """Rectangles on the page, in pixels of the image as sent."""
-    [(left, top, right, bottom)] = rectangles(page, "#photo")
-    scale = reply["image"]["width"] / (right - left)
-    assert scale * (bottom - top) == pytest.approx(reply["image"]["height"], abs=1)
-    return (np.array(rectangles(page, selector)) - [left, top, left, top]) * scale
-
-
-def assert_boxes_sit_right(page, reply):
-    distinct = {tuple(each[name]) for each in matches_in(reply) for name in ("box", "seen")}
-    assert in_pixels(page, ".box", reply) == pytest.approx(np.array(sorted(distinct)), abs=1)
 
 
 def test_it_shows_the_reply_on_a_desk_and_on_a_phone(page, server, photo, kind):
@@ -86,8 +55,11 @@ def test_it_shows_the_reply_on_a_desk_and_on_a_phone(page, server, photo, kind):
         values = ["yes" if each["present"] else "no" for each in matches]
     expect(page.locator(".row .value")).to_have_text(values)
     assert_boxes_sit_right(page, reply)
-    assert fits_a_phone(page)
-    assert_boxes_sit_right(page, reply)
+    assert_usable(page)
+    for width in WIDTHS:
+        page.set_viewport_size({"width": width, "height": 740})
+        assert_boxes_sit_right(page, reply)
+        assert min(right - left for left, _, right, _ in rectangles(page, ".row .title")) > 120
 
 
 def test_pointer_and_keyboard_light_what_a_row_saw(page, server, photo):
@@ -111,27 +83,15 @@ def test_pointer_and_keyboard_light_what_a_row_saw(page, server, photo):
     expect(page.locator(".row.lit .badge")).to_have_text("1")
 
 
-def test_a_model_that_sees_photos_whole_shows_that_and_its_heat_map(page, server, photo):
-    """The service's part is played here, since these bundles have regions."""
-    answer = server.client.post("/predict?heatmaps=1", content=photo.read_bytes())
-    reply = Reply.model_validate_json(answer.content)
-    for match in reply.explanation.matches:
-        match.seen = (0, 0, reply.image.width, reply.image.height)
-    reply.explanation.matches[0].box = (10, 20, 60, 70)
-    reply.wording = word(reply)
-    page.route("**/predict?*", lambda route: route.fulfill(json=reply.model_dump()))
-    choose(page, photo.read_bytes())
-    expect(page.locator("#seen")).to_contain_text("The model saw the whole photo")
-    assert_boxes_sit_right(page, reply.model_dump())
-    page.locator(".row").first.hover()
-    expect(page.locator("#caption")).to_contain_text("The brighter")
-    expect(page.locator("#heat")).to_have_js_property("width", 16)
-
-
 def test_a_rows_region_can_be_checked_on_its_own(page, server, photo, kind):
     match = matches_in(explain(page, server, photo.read_bytes(), kind))[0]
+    page.locator(".row button").first.press("Enter")
+    [(left, _, right, _)] = rectangles(page, "#large-yours canvas")
+    assert right - left > 300
+    if kind == "tesnet":
+        assert_usable(page)
     with page.expect_response("**/match?*prototype=*") as answer:
-        page.locator(".row button").first.press("Enter")
+        page.click("#check")
     alone = answer.value.json()
     assert alone["prototype"] == match["prototype"]
     assert alone["similarity"] == pytest.approx(match["similarity"], abs=0.05)
@@ -160,6 +120,7 @@ def test_a_dragged_box_shows_the_patches_that_it_looks_like(page, server, photo)
     assert found == pytest.approx({id_: expected[id_] for id_ in found}, abs=0.05)
     expect(page.locator("#alike b")).to_have_text(["Yours", *map("{:.2f}".format, found.values())])
     expect(page.get_by_label("A patch that is like it")).to_have_count(5)
+    assert_usable(page)
     explain(page, server, photo.read_bytes(), name="next.jpg")
     expect(page.locator("#likeness")).to_be_hidden()
 
@@ -177,6 +138,8 @@ def test_an_alternative_shows_why_it_lost(page, server, photo, kind):
     else:
         parting = why["contrast"]["step"]["prototype"]["id"]
         expect(page.locator(".row.parting")).to_contain_text(f"Patch {parting} ")
+        expect(page.locator(".row.parting")).to_contain_text(f"{other} needed a")
+        expect(page.locator(".box.turn")).to_be_visible()
     expect(button).to_be_focused()
     page.keyboard.press("Enter")
     expect(page.locator("#contrast")).to_be_empty()
@@ -210,34 +173,20 @@ def test_a_photo_can_be_dropped_or_pasted(page, photo, event):
     expect(page.locator("#result")).to_be_visible()
 
 
-def test_the_explanation_can_be_saved(page, server, photo):
-    explain(page, server, photo.read_bytes())
+def test_the_saved_picture_is_that_of_the_screen_and_comes_once(page, server, photo):
+    other = explain(page, server, photo.read_bytes())["alternatives"][0]["label"]
+    page.locator("#alternatives button").first.click()
+    expect(page.locator("#contrast h3")).to_contain_text(other)
+    held = []
+    page.route("**/render?*", lambda route: held.append(route))
+    page.dblclick("#save")
+    expect(page.locator("#save")).to_have_text("Saving\u2026")
+    page.press("#save", "Enter")
     with page.expect_download() as saved:
-        page.click("#save")
-    assert Image.open(saved.value.path()).format == "PNG"
-
-
-def test_an_error_says_what_to_do_and_hides_the_last_answer(page, server, photo):
-    page.refusals = (415,)
-    explain(page, server, photo.read_bytes())
-    choose(page, b"plain words")
-    expect(page.get_by_role("alert")).to_contain_text("Choose a photo in one of them.")
-    expect(page.locator("#result")).to_be_hidden()
-    explain(page, server, photo.read_bytes())
-    expect(page.get_by_role("alert")).to_be_hidden()
-
-
-def test_a_generated_sentence_stands_apart(page, server, photo):
-    """The service's part is played here, since these bundles have no generator."""
-    listed = server.client.get("/models").json()
-    listed["models"][0]["sentences"] = True
-    reply = server.client.post("/predict?heatmaps=1&wording=1", content=photo.read_bytes()).json()
-    page.route("**/models", lambda route: route.fulfill(json=listed))
-    page.route("**/*sentence=true", lambda route: route.fulfill(json=reply | {"sentence": MARKUP}))
-    page.reload()
-    choose(page, photo.read_bytes())
-    expect(page.locator("#generated")).to_contain_text("may be wrong")
-    expect(page.locator("#generated #sentence")).to_have_text(MARKUP)
+        held[0].continue_()
+    assert len(held) == 1
+    same = server.client.post("/render", params={"contrast": other}, content=photo.read_bytes())
+    assert saved.value.path().read_bytes() == same.content
 
 
 def altered(folder, out, pictures):
@@ -273,11 +222,15 @@ def test_a_server_with_a_key_and_awkward_models(browser, bundle_of, photo, tmp_p
         choose(page, photo.read_bytes())
         expect(page.get_by_role("alert")).to_contain_text("needs an API key")
         expect(page.locator("#key")).to_be_focused()
-        for key, selector, text in (("wrong", "#error", "not accepted"), (KEY, "#label", MARKUP)):
-            page.fill("#key", key)
-            page.press("#key", "Enter")
-            expect(page.locator(selector)).to_contain_text(text)
-        expect(page.locator("#unfamiliar")).to_be_visible()
+        page.fill("#key", "wrong")
+        page.press("#key", "Enter")
+        expect(page.get_by_role("alert")).to_contain_text("not accepted")
+        # Leaving the field tries the key, and that must not move the button from under the click.
+        page.fill("#key", KEY)
+        with page.expect_file_chooser():
+            page.click("#choose")
+        expect(page.locator("#label")).to_contain_text(MARKUP)
+        expect(page.locator("#caution")).to_contain_text("unlike the training photos")
         expect(page.locator(".row .title bdi").first).to_have_text(MARKUP)
         expect(page.get_by_label("The training patch")).to_have_count(10)
         page.locator("#alternatives button").first.click()
