@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch.nn import functional
 
 from protolens.runtime.calibration import Floats
+from protolens.training.models.ensemble import Ensemble
 from protolens.training.models.head import Head
 from protolens.training.models.prototree.head import TreeHead
 
@@ -23,10 +24,12 @@ _PURITY_PHOTOS = 10
 
 
 def speaks_for(head: Head) -> Flags:
-    """[K, P]: a class's own concepts, or in a tree the classes on its question's present side."""
-    if not isinstance(head, TreeHead):
-        return head.source_classes().cpu().numpy()
-    return head.present_classes().repeat_interleave(head.question_sizes, 1).cpu().numpy()
+    """[K, P]: a class's own concepts, or in a tree the classes on its questions' present side."""
+    if isinstance(head, Ensemble):
+        return np.concatenate([speaks_for(member) for member in head.heads], 1)
+    if isinstance(head, TreeHead):
+        return head.by_column(head.present_classes()).cpu().numpy()
+    return head.source_classes().cpu().numpy()
 
 
 def upsample(maps: Floats) -> Floats:
