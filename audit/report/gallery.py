@@ -16,7 +16,7 @@ from protolens.runtime.render.canvas import fitted
 from protolens.schemas.run import Entry
 
 PHOTO_SIDE, PATCH_SIDE = 400, 168
-# Base64 adds a third, and the markup a few megabytes, which leaves the file under 30 MB.
+# Base64 adds a third, and the rest a few megabytes, which leaves the file under 30 MB.
 BUDGET = 17_000_000
 _BYTES_PER_PIXEL = 0.2
 _QUALITIES = (75, 60, 40, 20, 5)
@@ -38,6 +38,25 @@ class Picture(NamedTuple):
     height: int
 
 
+class Album:
+    """Numbers the pictures, so that the file holds each once however often it is shown."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Cut, int] = {}
+        self._large: set[Cut] = set()
+
+    def add(self, cut: Cut, large: bool = False) -> int:
+        """The few `large` ones do not shrink with the number of prototypes."""
+        if large:
+            self._large.add(cut)
+        return self._numbers.setdefault(cut, len(self._numbers))
+
+    def cut(self, photos: Photos, manifest: list[Entry]) -> list[Picture]:
+        pictures = cut_all(self._numbers.keys() - self._large, photos, manifest)
+        pictures |= cut_all(self._large, photos, manifest, BUDGET // 8)
+        return [pictures[cut] for cut in self._numbers]
+
+
 def region_of(box: Sequence[float], width: int, height: int) -> Region:
     return box[0] / width, box[1] / height, box[2] / width, box[3] / height
 
@@ -45,10 +64,7 @@ def region_of(box: Sequence[float], width: int, height: int) -> Region:
 def cut_all(
     cuts: Iterable[Cut], photos: Photos, manifest: list[Entry], budget: int = BUDGET
 ) -> dict[Cut, Picture]:
-    """Each photo is decoded once. The more pictures there are, the smaller each is.
-
-    A cut that is shown twice must be given twice: each showing holds its own copy.
-    """
+    """Each photo is decoded once. The more pictures there are, the smaller each is."""
     by_photo, pixels = defaultdict(set), 0
     for cut in cuts:
         by_photo[cut.photo].add(cut)

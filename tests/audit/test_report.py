@@ -1,119 +1,25 @@
-"""`protolens report`, with the result opened in real Chromium."""
+"""What the report is made of."""
 
 import base64
-import functools
 import io
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import expect
 
+from protolens.audit.prototype_scores import speaks_for
 from protolens.audit.report import build_report
 from protolens.audit.report.gallery import BUDGET, PHOTO_SIDE, Cut, cut_all
 from protolens.audit.report.held_out import examine, reliability
-from protolens.audit.report.nearest import NEIGHBOURS, Neighbour, nearest_patches
+from protolens.audit.report.nearest import NEIGHBOURS, nearest_patches
+from protolens.audit.report.traffic import follow
 from protolens.audit.report.views import make_cards
-from protolens.cli.main import main
 from protolens.data.photos import Photos
 from protolens.runtime.storage import file_hash
-from protolens.schemas.run import Entry, RunRecord
-from protolens.training.revision.naming import rename
+from protolens.schemas.run import Entry
+from protolens.training.loop.validation import outputs_of
 from protolens.training.runs import Run
-from tests.browser import MARKUP, chromium, fits_a_phone, watched_page
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser, tmp_path):
-    with watched_page(browser, tmp_path.as_uri()) as opened:
-        yield opened
-
-
-@functools.cache
-def opened(folder):
-    run = Run.open(folder)
-    return run, run.store(run.photos())
-
-
-def mislabelled(run):
-    """With names that are markup, and every validation photo filed under the first class."""
-    fields = run.record.model_dump_json()
-    for label in run.record.labels:
-        fields = fields.replace(f'"{label}"', '"' + (label + MARKUP).replace('"', '\\"') + '"')
-    record = RunRecord.model_validate_json(fields)
-    manifest = [
-        each.model_copy(update={"label": record.labels[0]}) if each.split == "val" else each
-        for each in record.manifest
-    ]
-    changed = replace(run, record=record.model_copy(update={"manifest": manifest}))
-    return rename(changed, {record.prototypes[0].id: MARKUP})
-
-
-def test_the_command_writes_one_whole_report(page, run_of, kind, tmp_path, capsys):
-    record, out = opened(run_of(kind))[0].record, tmp_path / "new/report.html"
-    command = ["report", str(run_of(kind)), "--out", str(out)]
-    assert main(command) == 0
-    assert "holds whole training" in capsys.readouterr().err
-    assert main(command) == 1
-    assert list(out.parent.iterdir()) == [out]
-
-    page.goto(out.as_uri())
-    expect(page.locator("header")).to_contain_text("holds whole training")
-    expect(page.locator("#accuracy")).to_have_text(f"{record.stages[-1].accuracy:.1%}")
-    expect(page.locator("#stages tr")).to_have_count(len(record.stages) + 2)
-    expect(page.locator("#seen")).to_contain_text("saw each box alone")
-    expect(page.locator("#marks")).to_have_count(0)
-    page.click("#unfold")
-    expect(page.locator(".card:visible")).to_have_count(len(record.prototypes))
-    expect(page.locator(".card img")).to_have_count((2 + NEIGHBOURS) * len(record.prototypes))
-    page.evaluate(
-        "Promise.all([...document.images].map(each => (each.loading = 'eager', each.decode())))"
-    )
-    assert fits_a_phone(page)
-
-    page.click("#fold")
-    expect(page.locator(".card:visible")).to_have_count(0)
-    page.fill("#search", record.labels[2].upper()[:-1])
-    shown = page.locator("[data-label]:visible").evaluate_all(
-        "all => all.map(e => e.dataset.label)"
-    )
-    assert set(shown) == {record.labels[2]}
-    expect(page.locator(".card:visible").first).to_be_visible()
-    page.fill("#search", "no such class")
-    expect(page.locator("#found")).to_have_text("0 classes match")
-
-
-def test_mistakes_are_explained_and_names_stay_text(page, run_of, kind, tmp_path):
-    run, store = opened(run_of(kind))
-    run, out = mislabelled(run), tmp_path / "report.html"
-    out.write_text(build_report(run, run.photos(), MARKUP), encoding="utf-8")
-    mistakes = examine(run, store).mistakes
-    chances = [each.reply.probability for each in mistakes]
-    assert chances == sorted(chances, reverse=True)
-
-    page.goto(out.as_uri())
-    expect(page.locator("h1")).to_have_text(MARKUP)
-    expect(page.locator(f"#prototype-{run.record.prototypes[0].id} bdi")).to_have_text(MARKUP)
-    expect(page.locator(".case .wrong")).to_have_text([each.reply.label for each in mistakes])
-    expect(page.locator("#confusions")).to_contain_text(mistakes[0].reply.label)
-    expect(page.locator(".suspects .likelier").first).to_contain_text(MARKUP)
-    expect(page.locator("#review h3").nth(1)).to_contain_text(MARKUP)
-    reviewed = examine(run, store).review.reviewed
-    expect(page.locator("#error-trade .in-use")).to_contain_text(f"{reviewed:.1%}")
-    first = page.locator(".case").first
-    shown = mistakes[0].reply.explanation.matches[: first.locator(".reason").count()]
-    assert len({each.seen for each in shown[:3]}) <= first.locator(".box").count() <= 3
-    page.click("#fold")
-    page.locator(".case .reason a").last.click()
-    expect(page.locator(".card:target")).to_be_in_viewport()
-    assert fits_a_phone(page)
+from tests.audit.reports import doubled, mislabelled, opened
 
 
 def test_neighbours_are_the_best_matches_outside_the_source_photo(run_of, kind):
@@ -127,6 +33,26 @@ def test_neighbours_are_the_best_matches_outside_the_source_photo(run_of, kind):
         assert [each.similarity for each in found] == pytest.approx(best, abs=1e-4)
         there = [float(maps[entries.index(each.entry), each.cell, column]) for each in found]
         assert there == pytest.approx(best, abs=1e-4)
+
+
+def test_each_photo_is_followed_to_the_leaf_that_the_model_gives_it(run_of):
+    run, store = opened(run_of("prototree"))
+    entries = run.record.photos("train")
+    [traffic] = follow(run, store, entries)
+    leaves = outputs_of(run.network, store, entries)["leaf"].tolist()
+    assert all(entry in traffic.arrivals[leaf] for entry, leaf in zip(entries, leaves, strict=True))
+    assert len(traffic.visits[0, True] + traffic.visits[0, False]) == len(entries)
+    for node in traffic.tree.nodes:
+        for title, example in traffic.examples(node, set(), store).items():
+            assert (example.similarity > node.threshold) == title.endswith("yes")
+
+
+def test_an_ensemble_s_prototypes_each_speak_for_their_member_s_classes(run_of, kind):
+    run = opened(run_of(kind))[0]
+    alone = speaks_for(run.network.head)
+    assert alone.shape == (len(run.record.labels), len(run.record.prototypes))
+    assert alone.any(0).all()
+    assert np.array_equal(speaks_for(doubled(run).network.head), np.tile(alone, 2))
 
 
 def test_reliability_sets_probability_beside_accuracy():
@@ -163,14 +89,11 @@ def bytes_of(picture):
     return base64.b64decode(picture.uri.partition(",")[2])
 
 
-def test_pictures_keep_to_their_budget_even_when_they_are_noise(run_of, tmp_path):
-    """For 2,000 cards of a tree, each of which is also on its question's line."""
+def test_pictures_keep_to_their_budget_even_when_they_are_noise(tmp_path):
+    """For 2,000 cards, each of six pictures."""
     noise = np.random.default_rng(0).integers(0, 256, (400, 400, 3), dtype=np.uint8)
-    entry, record = photo_entry(tmp_path / "noise.png", noise), opened(run_of("tesnet"))[0].record
-    prototype = record.prototypes[0].model_copy(update={"source": entry.hash})
-    nearest = {prototype.id: [Neighbour(entry, 0, prototype.corners, 0)] * NEIGHBOURS}
-    [card] = make_cards(record.model_copy(update={"prototypes": [prototype]}), nearest).values()
-    cuts = [*card.cuts(), card.thumbnail]
+    entry = photo_entry(tmp_path / "noise.png", noise)
+    cuts = [Cut(entry.hash, (0, 0, 0.4, 0.4))] * (1 + NEIGHBOURS) + [Cut(entry.hash, side=256)]
     pictures = cut_all(cuts * 2000, Photos(tmp_path), [entry])
     assert 2000 * sum(len(bytes_of(pictures[cut])) for cut in cuts) <= BUDGET
 
