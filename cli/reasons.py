@@ -61,8 +61,9 @@ def _print_table(table: Table) -> None:
         print_row(row)
     if any(row.folded for row in table.rows):
         _say("These are the deciding questions. Add --json for each tree's whole path.")
+    _say("The boxes, in pixels from the left and the top, and their rows:")
     for place in table.places:
-        _say(f"Box {list(place.box)}: {place.label}")
+        _say(place.label, f"  {list(place.box)}  ")
 
 
 def _say(text: str, lead: str = "") -> None:

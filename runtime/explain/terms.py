@@ -11,8 +11,8 @@ LISTED_TERMS = 10
 # Ten equal boxes would hide the photo, so only the largest terms stand out.
 _LEADING = 3
 _MEANINGS: dict[Emphasis, str] = {
-    "strong": "has one of the three matches that count most",
-    "minor": "has only matches that count less",
+    "strong": "has one of the three matches that add the most",
+    "minor": "has only matches that add less",
     "absent": "came closest to another class, and fell short",
 }
 
@@ -97,7 +97,7 @@ def _calls_table(calls: list[ClosestCall], reply: Reply, names: Names) -> Table:
         Row(
             title=f"Not {names.label(call.label)}",
             value=f"{told_apart(-call.shortfall, 0)[0]:f}",
-            detail="Its score had to be over 0.",
+            detail="its score had to be over 0",
             remark=f"closest: {names.prototype(call.match.prototype)[0]}, "
             f"with a similarity of {shown(call.match.similarity)}",
             emphasis="absent",

@@ -59,7 +59,7 @@ function clearSpot(left, top, label, taken, ratio) {
 export function lightMatch(match, size) {
   if (!match) return lightBox(null);
   const { box, seen, prototype } = match;
-  if (`${box}` === `${seen}`) return lightBox(box, size, `What is lit is all that was compared with patch ${prototype.id}.`);
+  if (`${box}` === `${seen}`) return lightBox(box, size, `The lit part came closest to patch ${prototype.id}.`);
   lightBox(box, size, `The brighter, the more like patch ${prototype.id}.`);
   showHeat(match);
 }

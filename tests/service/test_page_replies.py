@@ -37,7 +37,7 @@ def test_a_model_that_sees_photos_whole_draws_few_boxes_and_a_heat_map(page, ser
     expect(page.locator("#seen")).to_contain_text("The model saw the whole photo")
     boxes = [match.seen, *(each.box for each in reply.explanation.matches)]
     assert in_pixels(page, ".box", reply.model_dump()) == pytest.approx(np.array(boxes[:4]), abs=1)
-    expect(page.locator("#legend")).to_contain_text("three matches that count most")
+    expect(page.locator("#legend")).to_contain_text("three matches that add the most")
     page.locator(".row").last.hover()
     assert in_pixels(page, ".box.lit", reply.model_dump())[0] == pytest.approx(boxes[-1], abs=1)
     expect(page.locator("#caption")).to_contain_text("The brighter")
