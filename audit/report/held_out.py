@@ -1,5 +1,6 @@
 """The network's answers on the validation photos, read by the code that answers a request."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -39,6 +40,7 @@ class Examination:
     mistakes: list[Mistake]  # the surest first
     wrong: int
     review: ReviewFigures  # of the folds, if the run was cross-validated
+    counts: Counter[str]  # of the photos behind `review`, by their class
 
 
 def examine(run: Run, store: FeatureStore) -> Examination:
@@ -70,7 +72,8 @@ def examine(run: Run, store: FeatureStore) -> Examination:
     figures = score([entry.label for entry in entries], labels, chances.tolist())
     mistakes = [mistake(index) for index in wrong[:MISTAKES]]
     review = review_figures(answers, explainer.review_rule)
-    return Examination(figures, reliability(chances, right), mistakes, len(wrong), review)
+    counts = Counter(each.truth for each in answers)
+    return Examination(figures, reliability(chances, right), mistakes, len(wrong), review, counts)
 
 
 def reliability(probabilities: np.ndarray, right: np.ndarray) -> list[Bin]:

@@ -1,6 +1,7 @@
 """Reading and searching the report, in Chromium."""
 
 import functools
+import re
 from decimal import Decimal
 
 import pytest
@@ -77,6 +78,8 @@ def test_mistakes_are_explained_and_names_stay_text(page, awkward, run_of, kind)
     expect(page.locator("#confusions")).to_contain_text(found.mistakes[0].reply.label)
     expect(page.locator(".suspects .likelier").first).to_be_visible()
     expect(page.locator("#error-trade .in-use")).to_contain_text(f"{found.review.reviewed:.1%}")
+    own = found.counts[found.review.misses[0].label]
+    expect(page.locator(".miss-trade + p").first).to_contain_text(f"shares of {own} photo")
     for case in page.locator(".case").all():
         assert 1 <= case.locator(".box").count() <= 3
         if kind == "prototree":
@@ -127,6 +130,8 @@ def test_the_search_shows_what_it_finds(page, awkward, kind):
         expect(classes.first.locator("img").first).to_be_in_viewport()
     page.fill("#search", "#12")
     expect(page.locator(".card:visible")).to_have_attribute("data-id", "12")
+    assert "Black_<wbr>footed" in page.inner_html("#reasoning")
+    assert not re.search(r"\d\.<wbr>\d", page.inner_html("#reasoning"))
     page.fill("#search", "no such class")
     expect(page.locator("#found")).to_have_text("Found 0 classes.")
 
@@ -135,8 +140,7 @@ def test_a_tree_can_be_followed_from_a_class_to_its_leaf_and_its_questions(page,
     run, address = awkward("prototree")
     page.goto(address)
     counts = [
-        text.split()[0]
-        for text in page.locator(".leaf small", has_text="rightly").all_inner_texts()
+        text.split()[0] for text in page.locator(".leaf small", has_text="right,").all_inner_texts()
     ]
     assert sum(map(int, counts)) == len(run.record.photos("val"))
 

@@ -13,9 +13,9 @@ function element(tag, className, ...children) {
 const link = (hash, className, ...children) => Object.assign(element("a", className, ...children), { href: hash });
 const counted = (count, noun, plural = `${noun}s`) => `${count} ${count === 1 ? noun : plural}`;
 
-/** A text with names in it. `Black_footed_Albatross` may break after an underscore. */
+/** A text with names in it. `Black_footed_Albatross` may break after an underscore, and `1.Wren` after its dot. */
 function named(text) {
-  return element("bdi", "", ...text.split(/(?<=[_.])/).flatMap((part) => [element("wbr"), part]).slice(1));
+  return element("bdi", "", ...text.split(/(?<=_)|(?<=\.)(?=\p{L})/u).flatMap((part) => [element("wbr"), part]).slice(1));
 }
 
 function fillPicture(image, number) {

@@ -48,7 +48,7 @@ function question(place) {
 }
 
 function arrivals({ photos, right, trained }) {
-  if (photos) return `${counted(photos, "validation photo")} ended here, ${right} of them rightly.`;
+  if (photos) return `${counted(photos, "validation photo")} ended here: ${right} right, ${photos - right} wrong.`;
   return trained ? `${counted(trained, "training photo")} and no validation photo ended here.` : "No photo ended here.";
 }
 
