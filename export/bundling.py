@@ -96,11 +96,11 @@ def export_run(
                 f"their region is cut out and sent alone, and {LEAST_KEPT:.0%} must. The reasons "
                 "could not be checked, so no bundle was written. Try another --backbone or --box."
             )
-        measured = _cross_validated(record) + measure(
-            Bundle(draft, sidecar), sample, engine, reference
-        )
-        sidecar = sidecar.model_copy(update={"accuracy": measured})
-        sidecar = with_promise(Bundle(draft, sidecar), record, photos, limits)
+        measured = measure(Bundle(draft, sidecar), sample, engine, reference)
+        accuracy = _cross_validated(record) + [each.measurement for each in measured]
+        bundle = Bundle(draft, sidecar.model_copy(update={"accuracy": accuracy}))
+        held_out = _by_hash(record.photos("val"))
+        sidecar = with_promise(bundle, record, photos, limits, held_out, measured)
         bundle = Bundle(draft, sidecar.model_copy(update={"version": content_version(sidecar)}))
         bundle.write_sidecar()
     return replace(bundle, folder=out)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -48,10 +49,15 @@ def float32_engine(graph: Path) -> Engine:
     return engine_for(graph, setting, usable_cpus())
 
 
-def measure(bundle: Bundle, sample: Sample, exact: Engine, reference: Outputs) -> list[Measurement]:
+class Measured(NamedTuple):
+    measurement: Measurement
+    outputs: Outputs  # for the sample
+
+
+def measure(bundle: Bundle, sample: Sample, exact: Engine, reference: Outputs) -> list[Measured]:
     """`reference` is the answer of `exact`, a float32 engine, to the sample."""
 
-    def measurement(engine: str, precision: str, outputs: Outputs, **check: object) -> Measurement:
+    def measurement(engine: str, precision: str, outputs: Outputs, **check: object) -> Measured:
         right = outputs["label"][: len(sample.truth)] == sample.truth
         fields = {"engine": engine, "precision": precision, "cpu": cpu_name(), "split": "val"}
         scored: dict[str, object] = {"accuracy": None, "count": len(right)}
@@ -60,7 +66,7 @@ def measure(bundle: Bundle, sample: Sample, exact: Engine, reference: Outputs) -
                 "accuracy": right.mean(),
                 "interval": accuracy_interval(right, sample.groups),
             }
-        return Measurement.model_validate(fields | scored | check)
+        return Measured(Measurement.model_validate(fields | scored | check), outputs)
 
     sidecar, results = bundle.sidecar, [measurement(exact.name, "float32", reference)]
     for name, precision in cpu_settings():

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from protolens.data.photos import Photos
+from protolens.export.precision import Measured
 from protolens.export.promise import CONFIDENCE, UnsupportedError, fit_rule
 from protolens.runtime.bundle import Bundle
 from protolens.runtime.calibration import answers_of
@@ -31,8 +32,18 @@ def fold_answers(record: RunRecord) -> list[Answer]:
     return record.held_out.answers if record.held_out and record.held_out.folds > 1 else []
 
 
-def with_promise(bundle: Bundle, record: RunRecord, photos: Photos, limits: Limits) -> Sidecar:
-    """The measured bundle's sidecar. A precision that cannot keep the promise is not usable."""
+def with_promise(
+    bundle: Bundle,
+    record: RunRecord,
+    photos: Photos,
+    limits: Limits,
+    held_out: Sequence[Entry],
+    measured: Sequence[Measured],
+) -> Sidecar:
+    """The measured bundle's sidecar. A precision that cannot keep the promise is not usable.
+
+    The measurements began with the first of `held_out`, which are all the validation photos.
+    """
     sidecar = bundle.sidecar
     if not limits:
         return sidecar
@@ -40,11 +51,13 @@ def with_promise(bundle: Bundle, record: RunRecord, photos: Photos, limits: Limi
     if answers := fold_answers(record):
         rules["float32"] = fit_rule(answers, limits)
     else:
-        for each in sidecar.accuracy:
+        for each, outputs in measured:
             if each.engine == "torch" or not each.passed:
                 continue
-            engine = open_engine(bundle, (each.engine, each.precision), usable_cpus())
-            answers = _answers(sidecar, engine, photos, record.photos("val"))
+            answers = answers_of(sidecar, sidecar.calibration, outputs, held_out[: each.count])
+            if rest := held_out[each.count :]:
+                engine = open_engine(bundle, (each.engine, each.precision), usable_cpus())
+                answers += _answers(sidecar, engine, photos, rest)
             try:
                 rules[each.precision] = fit_rule(answers, limits)
             except UnsupportedError as error:

@@ -26,7 +26,7 @@ def verify(bundle: Bundle, listing: Listing) -> Bundle:
     reference = run_all(exact, sample.pixels, bundle.sidecar)
     folds = [each for each in bundle.sidecar.accuracy if each.split == "cross-validation"]
     latest = {each.precision: each for each in bundle.sidecar.accuracy if each not in folds}
-    for each in measure(bundle, sample, exact, reference):
+    for each, _ in measure(bundle, sample, exact, reference):
         latest[each.precision] = _merged(latest.get(each.precision), each)
     sidecar = bundle.sidecar.model_copy(update={"accuracy": [*folds, *latest.values()]})
     bundle = replace(bundle, sidecar=sidecar.keeping_its_promise())

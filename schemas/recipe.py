@@ -46,10 +46,10 @@ class RegionSettings(Record):
     box: Annotated[float, Field(ge=0.1, le=1)] | None = None
     # The accuracy that may be lost to the whole-photo probe before more photos get the wide look.
     tolerance: Share
-    # The share of labels that may change for stopping at the first region.
-    haste: Share = 0.015
+    # The share of labels that may change for stopping before a further look.
+    haste: Share = 0.005
     # The shares of training photos that come with only their first region, and with the wide look.
-    first_only_share: Share = 0.3
+    first_only_share: Share = 0.15
     wide_share: Share = 0.3
 
     @property
@@ -94,6 +94,8 @@ class TreeSettings(Record):
     spare_leaves: NonNegativeFloat | None = None
     # A question asks "like any of these?" of at most this many patches.
     patches_per_question: Annotated[int, Field(ge=1, le=8)] = 1
+    # It gets a patch for each leaf on its present side, and at least this many.
+    least_patches: PositiveInt = 1
     steepness: tuple[PositiveFloat, PositiveFloat] = (1, 1)
     pull: NonNegativeFloat = 0
     growth: Growth | None = None

@@ -19,11 +19,6 @@ from protolens.training.loop.lesson import Lesson
 from protolens.training.loop.validation import outputs_of
 from protolens.training.models.network import NEVER, Network
 
-# A photo counts as left open while the wide look puts right one in twenty of those like it.
-_WORTH = 0.05
-# The least sure photos get a second look, even if none of the held-out ones needed it.
-_ALWAYS_AGAIN = 0.05
-
 
 @dataclass(frozen=True)
 class Fold:
@@ -75,12 +70,11 @@ def safe_to_stop_above(sureness: Tensor, changed: Tensor, haste: float) -> float
     sureness, order = sureness.sort(descending=True)
     allowed = haste * (len(order) + 1) - 1
     stopping = int((changed[order].cumsum(0) <= max(allowed, 0)).sum())
-    stopping = min(stopping, int((1 - _ALWAYS_AGAIN) * len(order)))
     return float(sureness[stopping - 1]) if stopping else -NEVER
 
 
 def _widening_threshold(folds: Sequence[Fold]) -> float:
-    """The least `widen_below` that keeps the accuracy within the tolerance of the probe."""
+    """High enough to stop safely, and to keep the accuracy within the tolerance of the probe."""
     settings = folds[0].lesson.recipe.regions
     if settings is None or not settings.may_widen:
         return NEVER
@@ -88,13 +82,13 @@ def _widening_threshold(folds: Sequence[Fold]) -> float:
     for fold in folds:
         narrow, wide = fold.outputs(-NEVER, NEVER), fold.outputs(-NEVER, -NEVER)
         sureness = fold.network.head.sureness(narrow["similarities"]).cpu()
-        columns.append((sureness, fold.right(narrow), fold.right(wide), fold.probe_right))
-    sureness, right, right_if_wide, probe = map(torch.cat, zip(*columns, strict=True))
+        changed = (narrow["label"] != wide["label"]).cpu()
+        columns.append((sureness, changed, fold.right(narrow), fold.right(wide), fold.probe_right))
+    sureness, changed, right, right_if_wide, probe = map(torch.cat, zip(*columns, strict=True))
     target = probe.double().mean() - settings.tolerance
-    count = fewest_to_widen(sureness, right, right_if_wide, target, _WORTH)
-    if count in (0, len(sureness)):
-        return -NEVER if count else NEVER
-    return float(sureness.sort().values[count - 1 : count + 1].mean())
+    count = fewest_to_widen(sureness, right, right_if_wide, target)
+    accurate = float(sureness.sort().values[count]) if count < len(sureness) else -NEVER
+    return max(accurate, safe_to_stop_above(sureness, changed, settings.haste))
 
 
 def _mean(answers: list[dict[str, Tensor]], name: str, without_regions: float) -> float:

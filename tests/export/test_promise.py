@@ -6,9 +6,12 @@ import re
 import numpy as np
 import pytest
 
+from protolens.export.precision import Sample, float32_engine, measure, run_all
 from protolens.export.promise import CONFIDENCE, UnsupportedError, fit_rule
 from protolens.export.review import check_limits, with_promise
 from protolens.runtime.bundle import Bundle
+from protolens.runtime.engines.batching import Batcher
+from protolens.runtime.engines.choice import open_engine
 from protolens.runtime.model import Model
 from protolens.schemas.errors import UserError
 from protolens.schemas.review import Answer, Limits
@@ -92,15 +95,24 @@ def test_a_cross_validated_run_is_promised_from_its_folds_and_in_float32_alone(r
 def test_each_precision_has_a_rule_of_its_own_answers(run_of, bundle_of):
     run, bundle = Run.open(run_of("tesnet")), Bundle.open(bundle_of("tesnet"))
     limits, photos = Limits(max_error=0.9), run.photos()
-    folded = with_promise(bundle, run.record, photos, limits)
+    held_out, exact = run.record.photos("val"), float32_engine(bundle.graph("float32"))
+    # The measurements cover only some of the photos, and the promise must run the rest.
+    pixels = [photos.decode(each, run.network.sight.size).pixels for each in held_out[:5]]
+    sample = Sample(pixels, [run.record.labels.index(each.label) for each in held_out[:5]])
+    measured = measure(bundle, sample, exact, run_all(exact, pixels, bundle.sidecar))
+    folded = with_promise(bundle, run.record, photos, limits, held_out, measured)
     assert {each.precision for each in folded.accuracy if each.passed} == {"float32"}
     assert folded.calibration.promise.count == len(run.record.held_out.answers)
 
-    sidecar = with_promise(bundle, run.record.model_copy(update={"held_out": None}), photos, limits)
+    unfolded = run.record.model_copy(update={"held_out": None})
+    sidecar = with_promise(bundle, unfolded, photos, limits, held_out, measured)
+    assert sidecar.calibration.promise.count == len(held_out)
     rules = sidecar.calibration.promise.rules
-    assert set(rules) == {each.precision for each in bundle.sidecar.accuracy if each.passed}
+    assert set(rules) == {each.precision for each, _ in measured if each.passed}
     for precision, rule in rules.items():
-        model = Model(bundle.folder, precision=precision)
+        engine = open_engine(bundle, ("openvino", precision), 1)
+        model = Model(bundle.folder)
+        model._batcher = Batcher(engine)
         replies = [model.predict(photos.read(each)) for each in run.record.photos("val")]
         assert min(abs(each.probability - rule.below) for each in replies) < 1e-5
         assert sidecar.calibration.review_rule(precision) == rule

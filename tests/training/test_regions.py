@@ -13,7 +13,7 @@ from tests.support import tiny_recipe
 
 def test_looking_stops_only_where_that_changes_hardly_any_label():
     sureness, changed = torch.arange(400.0), torch.zeros(400, dtype=torch.bool)
-    assert safe_to_stop_above(sureness, changed, 0.015) == 20
+    assert safe_to_stop_above(sureness, changed, 0.015) == 0
     changed[:100], changed[[150, 200, 250, 300, 350, 390]] = True, True
     assert safe_to_stop_above(sureness, changed, 0.015) == 151
     assert safe_to_stop_above(sureness[:20], torch.ones(20, dtype=torch.bool), 0.015) > 1e20
@@ -49,10 +49,8 @@ def test_the_whole_photo_is_resized_as_pillow_does():
     assert whole.numpy() == pytest.approx(resize(Image.fromarray(pixels), 172)[2:-2, 2:-2], abs=1.5)
 
 
-@pytest.mark.parametrize(
-    ("target", "worth", "count"), [(0.5, 1, 0), (0.6, 1, 1), (0.8, 1, 4), (1, 1, 4), (0.5, 0.4, 1)]
-)
-def test_the_least_sure_photos_are_widened_until_it_is_enough(target, worth, count):
+@pytest.mark.parametrize(("target", "count"), [(0.5, 0), (0.6, 1), (0.8, 4), (1, 4)])
+def test_the_least_sure_photos_are_widened_until_it_is_enough(target, count):
     margins = torch.tensor([0.1, 0.2, 0.3, 0.4, 0.5, 0.6])
     right, if_wide = torch.tensor([0, 1, 1, 0, 0, 1]), torch.tensor([1, 1, 1, 1, 0, 0])
-    assert fewest_to_widen(margins, right, if_wide, torch.tensor(target), worth) == count
+    assert fewest_to_widen(margins, right, if_wide, torch.tensor(target)) == count

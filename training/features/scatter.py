@@ -62,7 +62,7 @@ class Probe:
         means = scatter.means
         width = means.shape[1]
         # The fewer photos there are for each dimension, the less their covariance is trusted.
-        whiten = whitening(scatter.within, max(0.02, width / (width + 8 * scatter.count)))
+        whiten = whitening(scatter.within, max(0.1, width / (width + 8 * scatter.count)))
         centre = means.mean(0)
         return cls(centre, whiten, functional.normalize((means - centre) @ whiten))
 

@@ -91,16 +91,12 @@ class Trial:
         return from_first_rank(held_out_cosines(summaries, self._classes, self._folds))
 
 
-def fewest_to_widen(
-    margins: Tensor, right: Tensor, right_if_wide: Tensor, target: Tensor, worth: float = 1
-) -> int:
+def fewest_to_widen(margins: Tensor, right: Tensor, right_if_wide: Tensor, target: Tensor) -> int:
     """How many photos, the least margin first, need the wide look for an accuracy of `target`.
 
-    If no number is enough, it is the first that does about as well as any. It goes on while
-    each wide look mends `worth` of an answer.
+    If no number is enough, it is the first that does about as well as any.
     """
     gains = (right_if_wide.long() - right.long())[margins.argsort(stable=True)]
     correct = right.sum() + torch.cat([gains.new_zeros(1), gains.cumsum(0)])
     enough = min(float(target) * len(right), int(correct.max()) - _NEGLIGIBLE * len(right))
-    worthwhile = (correct - worth * torch.arange(len(correct))).argmax()
-    return max(int((correct >= enough).long().argmax()), int(worthwhile))
+    return int((correct >= enough).long().argmax())

@@ -19,6 +19,12 @@ FAST: dict[str, Any] = {
     "addon": "linear",
     "similarity": "cosine",
     "augmentation": "features",
+    "feature_noise": 0.6,
+    "feature_blending": 0.5,
+    "feature_mixing": 0.3,
+    "teacher_weight": 0.9,
+    "teacher_sharpness": 50,
+    "distinct_sources": True,
     "batch_size": 192,
     "least_epoch": 2000,
 }

@@ -14,7 +14,6 @@ from protolens.training.models.prototree import shape, thresholds
 from protolens.training.models.prototree.head import TreeHead
 from protolens.training.models.prototree.shape import Fork
 
-_PATCHES = 4
 # The count of the leaf that a no leads to, as a share of that of the leaf beside it.
 _FALLBACK_COUNT = 0.4
 
@@ -27,7 +26,7 @@ def confirm_leaves(head: TreeHead, lesson: Lesson) -> None:
     rivals = _arrivals(head, lesson).scatter(1, head.leaf_classes()[:, None], -1).argmax(1)
     root, counts = head.root(), [*head.counts]
     vectors: list[Tensor] = []
-    size = min(_PATCHES, head.settings.patches_per_question)
+    size = min(head.settings.least_patches, head.settings.patches_per_question)
     for leaf in (each for each in by_elimination if each >= 0 and classes[each] != head.normal):
         root = shape.replacing(root, leaf, Fork(len(asked), leaf, len(counts)))
         first = len(head) + size * len(vectors)

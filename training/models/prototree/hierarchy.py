@@ -20,8 +20,6 @@ from protolens.training.models.prototree.shape import Branch, Fork
 _LEAST_CLUSTER, _AXES_KEPT = 4, 0.15
 # Light whitening: more of it separates classes better, but makes the tree deep and lopsided.
 _SHRINKAGES = 0.7, 0.75, 0.8, 0.85
-# A question gets a patch for each leaf on its present side, or its share of this many.
-_LEAST_PATCHES = 400
 
 
 @dataclass(frozen=True)
@@ -46,11 +44,7 @@ def hierarchy_head(lesson: Lesson) -> TreeHead:
         shape.turns(hierarchy.children) > 0,
         statistics.pooled_means.shape,
     )
-    sizes = (
-        present.sum(0)
-        .clamp(_LEAST_PATCHES // len(present))
-        .clamp(max=recipe.tree.patches_per_question)
-    )
+    sizes = present.sum(0).clamp(recipe.tree.least_patches, recipe.tree.patches_per_question)
     asked = [each.tolist() for each in torch.arange(int(sizes.sum())).split(sizes.tolist())]
     head = TreeHead(recipe, channels, classes, hierarchy.children, asked)
     head.normal = lesson.normal

@@ -11,32 +11,29 @@ _FAST_RATES: dict[str, Any] = {
     "decision_rate": 3e-3,
     "weight_decay": 0.01,
 }
+# Prototypes that stay near their classes' means lose less when they become real patches.
+_FREE_RATES = _FAST_RATES | {"prototype_rate": 1e-3}
 _PAPER_RATES: dict[str, Any] = {"last_block_rate": 1e-3, "addon_rate": 1e-3, "prototype_rate": 1e-3}
 
 RECIPES = {
     "fast": Recipe(
         kind="prototree",
         **FAST,
-        regions=RegionSettings(tolerance=0.04, wide_share=0.5),
+        regions=RegionSettings(tolerance=0.04, haste=0.015, wide_share=0.5),
         dimensions=160,
-        feature_noise=0.6,
-        feature_blending=0.5,
-        feature_mixing=0.3,
-        teacher_weight=0.9,
-        teacher_sharpness=50,
-        distinct_sources=True,
-        stages=[Stage(epochs=8, **_FAST_RATES)],
+        stages=[Stage(epochs=4, **_FREE_RATES)],
         anchoring=Stage(epochs=30, **_FAST_RATES),
         tree=TreeSettings(
             spare_leaves=0.5,
             patches_per_question=8,
+            least_patches=8,
             steepness=(12, 20),
             growth=Growth(
                 levels=(3, 2),
                 noise=1,
                 step_cost=0.01,
                 question_cost=0.02,
-                training=Stage(epochs=12, **_FAST_RATES),
+                training=Stage(epochs=12, **_FREE_RATES),
                 tuning=Stage(epochs=5, addon_rate=5e-4, decision_rate=5e-4, weight_decay=0.01),
             ),
         ),
