@@ -72,7 +72,7 @@ def export_run(
         engine = float32_engine(draft / GRAPH)
         check_against_torch(run, [plain, engine], few)
         write_narrator(run, engine, few, draft)
-        write_probes(draft / PROBES, probe_images(size), plain)
+        write_probes(draft / PROBES, probe_images(size), plain, record.regions is not None)
         write_seen(draft, record.labels, record.manifest)
         if pictures:
             write_patches(record, photos, draft)

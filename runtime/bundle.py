@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,11 +52,20 @@ class Bundle:
         sidecar = read_versioned(folder / SIDECAR, Sidecar, BUNDLE_FORMAT)
         if content_version(sidecar) != sidecar.version:
             raise UserError(f"{folder / SIDECAR} was altered after export. Export the run again.")
-        for name, expected in sidecar.files.items():
-            if not (folder / name).is_file():
-                raise UserError(f"The bundle {folder} is incomplete: {name} is missing.")
-            if file_hash(folder / name) != expected:
-                raise UserError(f"{folder / name} is damaged or altered: its hash has changed.")
+
+        def check(names: list[str]) -> None:
+            for name in names:
+                if not (folder / name).is_file():
+                    raise UserError(f"The bundle {folder} is incomplete: {name} is missing.")
+                if file_hash(folder / name) != sidecar.files[name]:
+                    raise UserError(f"{folder / name} is damaged or altered: its hash has changed.")
+
+        # A few large graphs, beside thousands of small pictures.
+        graphs = [name for name in sidecar.files if ".onnx" in name]
+        with ThreadPoolExecutor(1) as beside:
+            checked = beside.submit(check, graphs)
+            check([name for name in sidecar.files if name not in graphs])
+            checked.result()
         return cls(folder, sidecar)
 
     def graph(self, precision: Precision) -> Path:

@@ -65,6 +65,7 @@ class Model:
             grid=sidecar.grid,
             prototypes=sidecar.prototypes,
             decision=sidecar.decision,
+            normal=sidecar.normal,
         )
 
     def infer(

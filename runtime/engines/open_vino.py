@@ -6,14 +6,15 @@ engine gets the same outputs, and never encodes those.
 
 import threading
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from protolens.runtime.engines import NEED_EVERY_LOOK, WHOLE, Outputs
 from protolens.runtime.engines.open_vino_parts import Parts
-from protolens.runtime.host import has_bfloat16
+from protolens.runtime.host import has_bfloat16, release_memory
 from protolens.runtime.images import Pixels
 from protolens.runtime.quiet_openvino import openvino
 from protolens.schemas.errors import UserError
@@ -35,15 +36,22 @@ class OpenVinoEngine:
         self._parts = parts = Parts(core.read_model(graph))
         # In an int8 graph the hint governs the operations that were left unquantised.
         self._rounded = "bf16" if precision != "float32" and has_bfloat16() else "f32"
-        self._backbone = _compile(core, parts.backbone, self._rounded, threads, threads)
-        self._chooser = parts.chooser and _compile(core, parts.chooser, "f32", threads, threads)
-        self._widener = parts.widener and _compile(core, parts.widener, "f32", threads, threads)
-        self._head = cache(lambda names: _compile(core, parts.head(names), "f32", threads, threads))
+        with ThreadPoolExecutor(1) as beside:
+            backbone = beside.submit(
+                _compile, core, parts.backbone, self._rounded, threads, threads
+            )
+            exact = partial(_compile, core, hint="f32", streams=threads, threads=threads)
+            self._chooser = parts.chooser and exact(parts.chooser)
+            self._widener = parts.widener and exact(parts.widener)
+            self._head = cache(lambda names: exact(parts.head(names)))
+            head = self._head(parts.usual)
+        self._backbone = backbone.result()
         self._lone_backbone: openvino.CompiledModel | None = None
         self._compiling = threading.Lock()
         self._local = threading.local()
         # OpenVINO's binding can deadlock if two threads make a process's first call together.
-        self.run(np.zeros(parts.image, np.uint8))
+        self._infer(head, [np.zeros(shape, np.float32) for shape in parts.encoded.values()])
+        release_memory()
 
     def run(self, pixels: Pixels, extras: Collection[str] = (), alone: bool = False) -> Outputs:
         if WHOLE in extras:
@@ -57,20 +65,21 @@ class OpenVinoEngine:
             threading.Thread(target=self.use_all_cores, args=(crops[:1].copy(),)).start()
         backbone = (alone and self._lone_backbone) or self._backbone
         encoded = [np.zeros(shape, np.float32) for shape in self._parts.encoded.values()]
-        names = (*self._parts.small, *(name for name in self._parts.large if name in extras))
+        names = (*self._parts.usual, *(name for name in self._parts.large if name in extras))
         for look, crop in enumerate(self._looks(pixels, crops)):
             for every, result in zip(encoded, self._infer(backbone, [crop]), strict=True):
                 every[look] = result[0]
             outputs = dict(zip(names, self._infer(self._head(names), encoded), strict=True))
             if NEED_EVERY_LOOK.isdisjoint(extras) and outputs.get("looks") == look + 1:
                 break
-        return found | {name: values.copy() for name, values in outputs.items()}
+        return found | {name: values.copy() for name, values in outputs.items() if name != WHOLE}
 
     def _as_one_region(self, pixels: Pixels) -> Outputs:
         [crop] = self._looks(pixels, pixels[:0])
         [features] = self._infer(self._backbone, [crop])
         every = [np.resize(features, shape) for shape in self._parts.encoded.values()]
-        return {WHOLE: self._infer(self._head((WHOLE,)), every)[0].copy()}
+        usual = self._parts.usual
+        return {WHOLE: self._infer(self._head(usual), every)[usual.index(WHOLE)].copy()}
 
     def _looks(self, pixels: Pixels, chosen: np.ndarray) -> Iterator[np.ndarray]:
         yield from chosen[:, None]

@@ -6,6 +6,7 @@ from protolens.runtime.engines import (
     CHOSEN_CROPS,
     LARGE_OUTPUTS,
     REGION_CUT,
+    WHOLE,
     WHOLE_CROP,
     WHOLE_PHOTO_CUT,
 )
@@ -34,8 +35,10 @@ class Parts:
         shapes = ([regions, *list(output.shape)[1:]] for output in self.backbone.outputs)
         self.encoded: dict[str, Shape] = dict(zip(self.cut, shapes, strict=True))
         names = [output.any_name for output in model.outputs if "regions" not in output.names]
-        self.small = [name for name in names if name not in LARGE_OUTPUTS]
-        self.large = [name for name in names if name in LARGE_OUTPUTS]
+        self.usual = tuple(name for name in names if name not in LARGE_OUTPUTS or name == WHOLE)
+        self.large = [name for name in names if name not in self.usual]
+        # Far quicker to copy than the whole graph.
+        self._model = self._between(self.encoded, names)
 
     def head(self, outputs: Sequence[str]) -> openvino.Model:
         return self._between(self.encoded, outputs)
@@ -48,6 +51,7 @@ class Parts:
             for reader in tensors[name].get_target_inputs():
                 reader.replace_source_output(parameters[-1].output(0))
             tensors[name] = parameters[-1].output(0)
+            tensors[name].set_names({name})
         part = openvino.Model([tensors[name] for name in outputs], parameters)
         part.reshape(dict(enumerate(map(list, inputs.values()))))
         part.validate_nodes_and_infer_types()

@@ -130,7 +130,7 @@ def test_the_probes_catch_an_engine_that_computes_something_else(bundle_of):
     engine = open_engine(bundle, ("openvino", "int8"), 1)
     check_probes(bundle, engine)
     sound = engine.run
-    engine.run = lambda pixels: sound(pixels // 4)
+    engine.run = lambda pixels, extras: sound(pixels // 4, extras)
     with pytest.raises(UserError, match="start-up probes"):
         check_probes(bundle, engine)
 

@@ -64,7 +64,7 @@ def traffic(server, photo):
 def with_wrong_probes(folder):
     """Its hashes are right, so only a worker that runs it can tell."""
     bundle, probes = Bundle.open(folder), dict(np.load(folder / PROBES))
-    np.savez(folder / PROBES, **probes | {"similarities": -probes["similarities"]})
+    np.savez(folder / PROBES, **probes | {"whole": -probes["whole"]})
     files = bundle.sidecar.files | {PROBES: file_hash(folder / PROBES)}
     sidecar = bundle.sidecar.model_copy(update={"files": files})
     sidecar = sidecar.model_copy(update={"version": content_version(sidecar)})
