@@ -94,8 +94,6 @@ class TreeSettings(Record):
     spare_leaves: NonNegativeFloat | None = None
     # A question asks "like any of these?" of at most this many patches.
     patches_per_question: Annotated[int, Field(ge=1, le=8)] = 1
-    # It gets a patch for each leaf on its present side, and at least this many.
-    least_patches: PositiveInt = 1
     steepness: tuple[PositiveFloat, PositiveFloat] = (1, 1)
     pull: NonNegativeFloat = 0
     growth: Growth | None = None

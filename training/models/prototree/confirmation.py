@@ -12,6 +12,7 @@ from protolens.training.loop.lesson import Lesson
 from protolens.training.models.initialisation import cluster_centres
 from protolens.training.models.prototree import shape, thresholds
 from protolens.training.models.prototree.head import TreeHead
+from protolens.training.models.prototree.hierarchy import least_patches
 from protolens.training.models.prototree.shape import Fork
 
 # The count of the leaf that a no leads to, as a share of that of the leaf beside it.
@@ -26,7 +27,7 @@ def confirm_leaves(head: TreeHead, lesson: Lesson) -> None:
     rivals = _arrivals(head, lesson).scatter(1, head.leaf_classes()[:, None], -1).argmax(1)
     root, counts = head.root(), [*head.counts]
     vectors: list[Tensor] = []
-    size = min(head.settings.least_patches, head.settings.patches_per_question)
+    size = least_patches(head.settings, len(lesson.labels))
     for leaf in (each for each in by_elimination if each >= 0 and classes[each] != head.normal):
         root = shape.replacing(root, leaf, Fork(len(asked), leaf, len(counts)))
         first = len(head) + size * len(vectors)

@@ -7,6 +7,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from torch import Tensor
 from torch.nn import functional
 
+from protolens.schemas.recipe import TreeSettings
 from protolens.training.features.scatter import Scatter, mean_by, whitening
 from protolens.training.features.statistics import FeatureStatistics
 from protolens.training.loop.batches import epoch_size
@@ -20,6 +21,8 @@ from protolens.training.models.prototree.shape import Branch, Fork
 _LEAST_CLUSTER, _AXES_KEPT = 4, 0.15
 # Light whitening: more of it separates classes better, but makes the tree deep and lopsided.
 _SHRINKAGES = 0.7, 0.75, 0.8, 0.85
+# The more patches there are in all, the less the add-on can do for each.
+_CLASS_PATCHES = 200
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,11 @@ class Hierarchy:
         return float(shape.turns(self.children).abs().sum(1)[self.leaf_of].mean())
 
 
+def least_patches(settings: TreeSettings, classes: int) -> int:
+    """A question gets a patch for each leaf on its present side, and at least this many."""
+    return min(max(_CLASS_PATCHES // classes, 1), settings.patches_per_question)
+
+
 @torch.no_grad()
 def hierarchy_head(lesson: Lesson) -> TreeHead:
     """Its leaves start from the photos of their cluster."""
@@ -44,7 +52,9 @@ def hierarchy_head(lesson: Lesson) -> TreeHead:
         shape.turns(hierarchy.children) > 0,
         statistics.pooled_means.shape,
     )
-    sizes = present.sum(0).clamp(recipe.tree.least_patches, recipe.tree.patches_per_question)
+    sizes = present.sum(0).clamp(
+        least_patches(recipe.tree, classes), recipe.tree.patches_per_question
+    )
     asked = [each.tolist() for each in torch.arange(int(sizes.sum())).split(sizes.tolist())]
     head = TreeHead(recipe, channels, classes, hierarchy.children, asked)
     head.normal = lesson.normal

@@ -22,11 +22,10 @@ RECIPES = {
         regions=RegionSettings(tolerance=0.04, haste=0.015, wide_share=0.5),
         dimensions=160,
         stages=[Stage(epochs=4, **_FREE_RATES)],
-        anchoring=Stage(epochs=30, **_FAST_RATES),
+        anchoring=Stage(epochs=45, **_FAST_RATES | {"addon_rate": 2e-3}),
         tree=TreeSettings(
             spare_leaves=0.5,
-            patches_per_question=8,
-            least_patches=8,
+            patches_per_question=4,
             steepness=(12, 20),
             growth=Growth(
                 levels=(3, 2),
