@@ -20,9 +20,9 @@ from protolens.training.models.prototree.shape import Branch, Fork
 
 _LEAST_CLUSTER, _AXES_KEPT = 4, 0.15
 # Light whitening: more of it separates classes better, but makes the tree deep and lopsided.
-_SHRINKAGES = 0.7, 0.75, 0.8, 0.85
+_SHRINKAGES = 0.7, 0.8, 0.9, 0.95, 1
 # The more patches there are in all, the less the add-on can do for each.
-_CLASS_PATCHES = 200
+_CLASS_PATCHES, _GROUP_PATCHES = 200, 4
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Hierarchy:
 
 
 def least_patches(settings: TreeSettings, classes: int) -> int:
-    """A question gets a patch for each leaf on its present side, and at least this many."""
+    """Of any question. One about several classes gets a patch for each, up to a few."""
     return min(max(_CLASS_PATCHES // classes, 1), settings.patches_per_question)
 
 
@@ -52,9 +52,8 @@ def hierarchy_head(lesson: Lesson) -> TreeHead:
         shape.turns(hierarchy.children) > 0,
         statistics.pooled_means.shape,
     )
-    sizes = present.sum(0).clamp(
-        least_patches(recipe.tree, classes), recipe.tree.patches_per_question
-    )
+    most = min(_GROUP_PATCHES, recipe.tree.patches_per_question)
+    sizes = present.sum(0).clamp(max=most).clamp(min=least_patches(recipe.tree, classes))
     asked = [each.tolist() for each in torch.arange(int(sizes.sum())).split(sizes.tolist())]
     head = TreeHead(recipe, channels, classes, hierarchy.children, asked)
     head.normal = lesson.normal

@@ -25,12 +25,12 @@ RECIPES = {
         anchoring=Stage(epochs=45, **_FAST_RATES | {"addon_rate": 2e-3}),
         tree=TreeSettings(
             spare_leaves=0.5,
-            patches_per_question=4,
+            patches_per_question=8,
             steepness=(12, 20),
             growth=Growth(
                 levels=(3, 2),
                 noise=1,
-                step_cost=0.01,
+                step_cost=0.02,
                 question_cost=0.02,
                 training=Stage(epochs=12, **_FREE_RATES),
                 tuning=Stage(epochs=5, addon_rate=5e-4, decision_rate=5e-4, weight_decay=0.01),
