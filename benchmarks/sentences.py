@@ -1,142 +1,125 @@
-"""The paper's five variants, a nearest neighbour, and the served generator, on a test split.
+"""The sentences of a bundle on the test photos of CUB: their fit, and where their phrases point.
 
-    python -m benchmarks.sentences RUN --captions FILE --out FOLDER
+    python -m benchmarks.sentences RUN BUNDLE --captions FILE --parts FILE --features FILE.npz
 
-It writes FOLDER/run, which is what `protolens narrate` makes, and its export FOLDER/bundle.
-It needs Java, and `pip install --no-deps pycocoevalcap`.
+BUNDLE is the export of RUN. The backbone's features are kept in FILE.npz, so another generator for
+the same classifier is measured in a minute or two. It needs Java, and
+`pip install --no-deps pycocoevalcap`.
 """
 
 import argparse
-import copy
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
+from PIL import Image
 
-from benchmarks.sentences_scores import HEADER, Scorer
+from benchmarks.sentences_parts import Keypoints
+from benchmarks.sentences_scores import Scorer, reason
 from protolens.cli import arguments
-from protolens.cli.output import note, print_table
+from protolens.cli.output import percent, print_table
 from protolens.data.photos import Photos
-from protolens.data.table import read_table
-from protolens.export.bundling import export_run
-from protolens.runtime.images import Photo
+from protolens.runtime.bundle import GRAPH
+from protolens.runtime.engines import REGION_CUT, Outputs
 from protolens.runtime.model import Model
 from protolens.runtime.parallel import in_order
-from protolens.schemas.narrator import NarratorSettings
-from protolens.schemas.reply import Options
+from protolens.runtime.phrases import PhraseFinder
+from protolens.schemas.reply import Options, Reply
 from protolens.schemas.run import Entry
-from protolens.training.models.addons import unit
 from protolens.training.runs import Run
-from protolens.training.sentences.captions import Captions, read_captions
-from protolens.training.sentences.corpus import Corpus
-from protolens.training.sentences.generator import Generator
-from protolens.training.sentences.pipeline import (
-    sentences_for,
-    settings_for,
-    views_of,
-    with_generator,
-)
-from protolens.training.sentences.stages import Stages
-from protolens.training.sentences.views import Views
 
-_REFERENCES = 5
+_SENTENCE = Options(sentence=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     arguments.add_run(parser)
-    parser.add_argument("--captions", type=Path, required=True)
-    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("bundle", type=Path, metavar="BUNDLE")
+    for name in ("--captions", "--parts", "--features"):
+        parser.add_argument(name, type=Path, required=True, metavar="FILE")
     args = parser.parse_args()
-    run = Run.open(args.run)
-    photos, labels = run.photos(args.data), run.record.labels
-    test = [entry for entry in run.record.manifest if entry.split == "test"]
+    run, model = Run.open(args.run), Model(args.bundle, "onnxruntime")
+    if not (run.record.narrator and (lexicon := run.record.narrator.lexicon)):
+        parser.error("RUN needs regions and a generator")
+    photos, test = run.photos(args.data), [e for e in run.record.manifest if e.split == "test"]
+    if not args.features.exists():
+        keep_features(model, photos, test, args.features)
 
-    captions = read_captions(args.captions, run.record)
-    corpus = Corpus(captions, labels)
-    stages = Stages(corpus, views_of(run, photos, corpus.entries), len(labels))
-    variants = {}
-    for name, generator in train_variants(stages):
-        variants[name] = with_generator(run, generator, corpus)
-        if name == "narrate":
-            note(f"The steps of `narrate` took {time.process_time():.0f} s of CPU time.")
-            variants[name].save(args.out / "run")
+    replies, seconds = [], []
+    for entry, outputs in zip(test, decided(args.bundle, args.features, test), strict=True):
+        with Image.open(photos.root / entry.path) as picture:
+            start = time.thread_time()
+            replies.append(model.explainer.explain(outputs, *picture.size, _SENTENCE))
+            seconds.append(time.thread_time() - start)
 
-    references = defaultdict(list)
-    for row in read_table(args.captions, {"image": ["image"], "caption": ["caption"]}):
-        references[row.cells["image"]].append(row.cells["caption"])
-    scorer = Scorer(
-        [references[entry.path][:_REFERENCES] for entry in test],
-        np.array([labels.index(entry.label) for entry in test]),
-    )
-    views, rows = views_of(run, photos, test), []
-
-    def add(name: str, sentences: list[str], predicted: np.ndarray) -> None:
-        rows.append((name, *scorer.row(sentences, predicted)))
-        note("  ".join(rows[-1]))
-
-    add("nearest neighbour", nearest_captions(captions, stages, views), views.predicted.numpy())
-    for name in ("definition", "description", "label only", "discriminative only", "full"):
-        add(name, reasons(sentences_for(variants[name], views)), views.predicted.numpy())
-    bundle = export_run(variants["narrate"], photos, args.out / "bundle", "narrated")
-    add("narrate, as served", *served(Model(bundle.folder), photos, test))
-    print(f"{len(test)} test images, against the first {_REFERENCES} captions of each:")
-    print_table(("", *HEADER), rows)
+    scorer, reasons = Scorer(args.captions, test), [reason(r.sentence or "") for r in replies]
+    cider, meteor = scorer.by_coco(reasons)
+    similarity, rank = scorer.of_classes(reasons, [each.label for each in replies])
+    finder = PhraseFinder(lexicon.parts, lexicon.wholes)
+    figures = {
+        "accuracy": _share([r.label == e.label for r, e in zip(replies, test, strict=True)]),
+        "CIDEr": f"{cider:.1f}",
+        "METEOR": f"{meteor:.1f}",
+        "class similarity": f"{similarity:.1f}",
+        "class rank": f"{rank:.1f}",
+        "distinct sentences, without the label": str(len(set(reasons))),
+        "fits its own photo better": percent(scorer.own_photo(reasons)),
+        "claims that a caption makes too": percent(scorer.borne_out(reasons, finder)),
+        "photos without a phrase": _share([not each for each in reasons]),
+        **dict(pointing(replies, test, Keypoints(args.parts))),
+        "median time to explain and word": f"{1000 * np.median(seconds):.1f} ms",
+    }
+    print_table(("measure", f"{len(test)} test photos"), list(figures.items()))
 
 
-def train_variants(stages: Stages) -> Iterator[tuple[str, Generator]]:
-    """As in the original, a variant with both losses goes on from the one with relevance alone."""
-    settings = settings_for(stages.corpus)
-    classifier, label_only = stages.classifier(settings), stages.relevant_generator(settings)
+def keep_features(model: Model, photos: Photos, entries: list[Entry], file: Path) -> None:
+    def encode(entry: Entry) -> tuple[np.ndarray, np.ndarray]:
+        outputs = model.infer(photos.decode(entry, model.size), _SENTENCE)
+        return outputs["features"], outputs["regions"]
 
-    def rewarded(generator: Generator, settings: NarratorSettings) -> Generator:
-        generator = copy.deepcopy(generator)
-        generator.settings = settings
-        stages.reinforce(generator, classifier)
-        return generator
-
-    yield "narrate", rewarded(label_only, settings)
-    papers = {"agreement_weight": 0, "grounding": 0, "reward_steps": settings.reward_steps // 2}
-    label_only.settings = settings = settings.model_copy(update=papers)
-    yield "label only", label_only
-    yield "full", rewarded(label_only, settings)
-    description = stages.relevant_generator(settings.model_copy(update={"sees_class": False}))
-    yield "description", description
-    yield "discriminative only", rewarded(description, description.settings)
-    yield "definition", stages.relevant_generator(settings.model_copy(update={"sees_image": False}))
+    features, regions = map(np.stack, zip(*in_order(encode, entries, "Encoding"), strict=True))
+    np.savez(file, paths=[each.path for each in entries], features=features, regions=regions)
 
 
-def nearest_captions(captions: Captions, stages: Stages, views: Views) -> list[str]:
-    """The first caption of the training photo with the closest pooled feature."""
-    own = list(captions.of_photo.values())
-    nearest = (unit(views.pooled) @ unit(stages.views.pooled).T).argmax(1)
-    return [" ".join(own[at][0]) for at in nearest.tolist()]
+def decided(bundle: Path, file: Path, entries: list[Entry]) -> Iterator[Outputs]:
+    """Each photo's outputs, from the part of the bundle's graph that follows the backbone."""
+    graph, (encoded,) = onnx.shape_inference.infer_shapes(onnx.load(bundle / GRAPH)), REGION_CUT[1]
+    names = [each.name for each in graph.graph.output if each.name != "regions"]
+    head = onnx.utils.Extractor(graph).extract_model([encoded], names).SerializeToString()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session, kept = onnxruntime.InferenceSession(head, options), dict(np.load(file))
+    places = {path: at for at, path in enumerate(kept["paths"].tolist())}
+    for at in (places[each.path] for each in entries):
+        found = session.run(names, {encoded: kept["features"][at].astype(np.float32)})
+        outputs = {name: values[0] for name, values in zip(names, found, strict=True)}
+        yield outputs | {"regions": kept["regions"][at]}
 
 
-def served(model: Model, photos: Photos, entries: list[Entry]) -> tuple[list[str], np.ndarray]:
-    def timed(photo: Photo, options: Options) -> tuple[str, str, float]:
-        outputs = model.infer(photo, options)
-        start = time.thread_time()
-        model.explain(outputs, photo)
-        middle = time.thread_time()
-        reply = model.explain(outputs, photo, options)
-        return reply.label, reply.sentence or "", time.thread_time() - 2 * middle + start
-
-    options = Options(sentence=True)
-    answers = in_order(
-        lambda entry: timed(photos.decode(entry, model.size), options), entries, "Serving"
-    )
-    labels, sentences, seconds = zip(*answers, strict=True)
-    median, slow = np.percentile(seconds, [50, 99]) * 1000
-    print(f"Served by {model.info.engine} in {model.info.precision}.")
-    print(f"A sentence adds {median:.1f} ms of CPU time; {slow:.1f} ms at the 99th percentile.")
-    return reasons(list(sentences)), np.array([model.info.labels.index(each) for each in labels])
+def pointing(
+    replies: list[Reply], entries: list[Entry], keypoints: Keypoints
+) -> Iterator[tuple[str, str]]:
+    whole, in_windows, unchecked = [], [], []
+    for at, (reply, entry) in enumerate(zip(replies, entries, strict=True)):
+        for phrase in reply.phrases or []:
+            whole.append(phrase.box == (0, 0, reply.image.width, reply.image.height))
+            if not whole[-1]:
+                in_windows.append(keypoints.held(entry.path, phrase.text, phrase.box))
+                # The photo before it, which is nearly always of the same class.
+                other = entries[at - 1].path, phrase.text, replies[at - 1].looked_at[0]
+                unchecked.append(keypoints.held(*other))
+    yield "phrases in a sentence", f"{len(whole) / len(replies):.1f}"
+    yield "phrases whose box is the whole photo", _share(whole)
+    yield "other phrases of a part: the box holds its keypoint", _share(in_windows)
+    yield "the same phrases, in another photo's first box", _share(unchecked)
 
 
-def reasons(sentences: list[str]) -> list[str]:
-    return [sentence.partition(" because ")[2] for sentence in sentences]
+def _share(answers: list[bool] | list[bool | None]) -> str:
+    known = [each for each in answers if each is not None]
+    return f"{percent(float(np.mean(known)))} of {len(known)}"
 
 
 if __name__ == "__main__":

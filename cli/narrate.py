@@ -37,4 +37,6 @@ def run(args: Namespace) -> None:
     print("Generated for validation photos. A sentence can be wrong, so compare them:")
     for entry, sentence in zip(examples, sentences_for(narrated, views), strict=True):
         print(printable(f"{entry.path}: {sentence}"))
+    if suggested := sum(bool(each.suggested_name) for each in narrated.record.prototypes):
+        print(f"The model also wrote a suggested name for {suggested} prototypes.")
     note(f"Wrote {args.out}. Next: protolens export {args.out} --out BUNDLE")

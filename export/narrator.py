@@ -11,7 +11,7 @@ from protolens.export.graph import OPSET, save_without_notes
 from protolens.runtime.engines import Engine
 from protolens.runtime.evidence_cells import EvidenceCells
 from protolens.runtime.images import Pixels
-from protolens.runtime.sentences import LOOK_GRAPH, SEEN, STEP_GRAPH, WORDS, Narrator
+from protolens.runtime.sentences import LOOK_GRAPH, SEEN, STEP_GRAPH, SUPPORT, WORDS, Narrator
 from protolens.schemas.errors import UserError
 from protolens.schemas.narrator import END, LONGEST_SENTENCE, Wording
 from protolens.schemas.reasoning import Grid
@@ -32,11 +32,13 @@ class _Look(nn.Module):
 
     def forward(
         self, features: Tensor, pooled: Tensor, label: Tensor, matched: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[Tensor, ...]:
         cells = average_window(features, self.grid)
         seen = pooled, matched_patches(cells, matched), regions(cells, self.grid)
-        description = self.generator.describe(*seen)
-        return self.generator.context(description, label), self.generator.hints(description)
+        generator = self.generator
+        description = generator.describe(*seen, matched)
+        support = [generator.detectors(cells)] if generator.settings.claims else []
+        return generator.context(description, label), generator.hints(description), *support
 
 
 class _Step(nn.Module):
@@ -70,14 +72,14 @@ def write_narrator(run: Run, engine: Engine, pixels: list[Pixels], folder: Path)
 
     example = images[0][1]
     start = {
-        **dict(zip(SEEN, look(**example), strict=True)),
+        **dict(zip(SEEN, look(**example), strict=False)),
         "state": torch.zeros(4, 1, generator.settings.width),
         "history": torch.full((1, LONGEST_SENTENCE), END),
     }
     (folder / WORDS).parent.mkdir()
-    words = Wording(words=run.record.narrator.words)
-    (folder / WORDS).write_text(words.model_dump_json(), encoding="utf-8")
-    _write(look, example, list(SEEN), folder / LOOK_GRAPH)
+    words = Wording(words=run.record.narrator.words, lexicon=run.record.narrator.lexicon)
+    (folder / WORDS).write_text(words.model_dump_json(exclude_none=True), encoding="utf-8")
+    _write(look, example, [*SEEN, SUPPORT] if words.lexicon else [*SEEN], folder / LOOK_GRAPH)
     results = ["next_state", "next_history", "may_end"]
     _write(_Step(generator).eval(), start, results, folder / STEP_GRAPH)
 
@@ -86,7 +88,7 @@ def write_narrator(run: Run, engine: Engine, pixels: list[Pixels], folder: Path)
         expected, found = look(**inputs), narrator.look(outputs)
         pairs = zip(found.values(), expected, strict=True)
         close = all(np.allclose(ours, torchs.numpy(), atol=_TIE) for ours, torchs in pairs)
-        context, hints = expected
+        context, hints, *_ = expected
         if not close or not _is_greedy(generator, context, hints, narrator.tokens(found)):
             raise UserError(
                 "The sentence generator's ONNX graphs and torch differ. No bundle was written."

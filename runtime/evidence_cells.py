@@ -16,7 +16,11 @@ class EvidenceCells:
         self._cells = model.cell_count
         self._reader, self._columns = reader_for(model), model.columns()
 
+    def prototypes(self, outputs: dict[str, NDArray[Any]]) -> list[int]:
+        """The ids of those that speak for one image's label."""
+        return self._reader.evidence(outputs)
+
     def shares(self, outputs: dict[str, NDArray[Any]]) -> NDArray[np.float32]:
         """[U], summing to 1: each cell's share of the matches that speak for one image's label."""
-        cells = outputs["cells"][[self._columns[each] for each in self._reader.evidence(outputs)]]
+        cells = outputs["cells"][[self._columns[each] for each in self.prototypes(outputs)]]
         return (np.bincount(cells, minlength=self._cells) / max(len(cells), 1)).astype(np.float32)

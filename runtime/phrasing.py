@@ -19,7 +19,17 @@ def readable_names(labels: Sequence[str]) -> list[str]:
     return [" ".join(label.replace("_", " ").split()) or label for label in labels]
 
 
+def as_text(words: Sequence[str]) -> str:
+    return " ".join(words).replace(" ,", ",")
+
+
+def article_for(word: str) -> str:
+    return "an" if _VOWEL_SOUND.match(word) else "a"
+
+
 def frame(name: str, words: Sequence[str]) -> str:
-    article = "an" if _VOWEL_SOUND.match(name) else "a"
+    article = article_for(name)
+    if not words:
+        return f"This is {article} {name}, but no box supports a phrase about it."
     lead = "" if words[0] in SUBJECTS else "it " if words[0] in _VERBS else "it shows "
-    return f"This is {article} {name} because {lead}{' '.join(words).replace(' ,', ',')}."
+    return f"This is {article} {name} because {lead}{as_text(words)}."

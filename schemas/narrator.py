@@ -8,6 +8,10 @@ from protolens.schemas.base import Record
 END = 0
 LONGEST_SENTENCE = 40
 
+# A trait and a part, such as ("red", "crown"). (ANY, "crown") says only that there is a crown.
+Claim = tuple[str, str]
+ANY = WHOLE_THING = ""
+
 
 class NarratorSettings(Record):
     """With an input or a reward switched off, it is one of the paper's variants."""
@@ -16,6 +20,13 @@ class NarratorSettings(Record):
     sees_image: bool = True
     sees_patches: bool = Field(default=True, description="The matched patches, with the image.")
     sees_words: bool = Field(default=True, description="The word detectors, with the image.")
+    averaged_classes: bool = Field(
+        default=False, description="The paper's fixed class embedding, in place of a learnt one."
+    )
+    claims: NonNegativeInt = Field(
+        default=0, description="How many a region is judged on. With 0, no phrase is grounded."
+    )
+    parts: NonNegativeInt = Field(default=0, description="How many those claims are about.")
     width: PositiveInt
     batch_size: PositiveInt
     rate: PositiveFloat
@@ -40,10 +51,19 @@ class NarratorSettings(Record):
     seed: int = 0
 
 
+class Lexicon(Record):
+    """What the captions' words are for."""
+
+    wholes: list[str] = Field(description='Names of the whole thing, such as "bird".')
+    parts: list[str]
+    claims: list[Claim] = Field(description="In the order of the columns of `support`.")
+
+
 class Wording(Record):
     """`narrator/words.json` in a bundle."""
 
     words: list[str] = Field(description="In the order of tokens.")
+    lexicon: Lexicon | None = Field(default=None, description="Null if phrases are not grounded.")
 
 
 class NarratorRecord(Wording):

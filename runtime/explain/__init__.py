@@ -59,7 +59,6 @@ class Explainer:
         reading = self._reader.read(outputs, matches, self._calibration, options)
         familiar = bool(outputs["familiarity"] >= self._calibration.familiar_above)
         caution = "" if familiar else "The image is unlike the training photos, but at best: "
-        narrator = self._narrator if options.sentence else None
         label = self._model.labels[outputs["label"]]
         reply = Reply(
             model=self._ref,
@@ -73,8 +72,9 @@ class Explainer:
             summary=caution + reading.summary,
             explanation=reading.explanation,
             contrast=reading.contrast,
-            sentence=narrator.sentence(outputs) if narrator else None,
         )
+        if options.sentence and self._narrator:
+            reply.sentence, reply.phrases = self._narrator.tell(outputs, reply)
         if label == self._model.normal:
             calls = self._reader.closest_calls(outputs, matches)
             reply.closest_calls = sorted(calls, key=lambda call: call.shortfall)

@@ -1,9 +1,13 @@
 """From captions to a served sentence, for both kinds."""
 
+import csv
 import json
+import re
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,6 +25,7 @@ from protolens.schemas.narrator import LONGEST_SENTENCE
 from protolens.schemas.reply import Options
 from protolens.training.runs import NARRATOR_WEIGHTS, Run
 from protolens.training.sentences.generator import Generator
+from protolens.training.sentences.naming import suggest_names
 from protolens.training.sentences.pipeline import sentences_for, views_of
 from tests.support import serving
 
@@ -51,9 +56,49 @@ def test_the_bundle_says_what_training_saw(narrated, speaker):
     # Cached features are rounded to bfloat16, which may turn a close choice of words.
     assert np.mean([each.sentence for each in replies] == np.array(expected)) >= 0.6
     assert len({each.sentence for each in replies}) > 1
+    assert any(each.phrases for each in replies)
     for reply in replies:
-        assert f" {reply.label} because " in reply.sentence
-        assert reply.sentence.endswith(("beak.", "wing.", "tail."))
+        assert f" {reply.label}{' because ' if reply.phrases else ', but no box'}" in reply.sentence
+        named = re.findall(r"\w+ \w+ (?:beak|wing|tail)", reply.sentence)
+        assert named == [each.text for each in reply.phrases]
+        shown = [(each.box, each.prototype) for each in reply.explanation.matches]
+        assert all((each.box, each.prototype) in shown for each in reply.phrases)
+
+
+def test_a_sentence_depends_only_on_the_looks_taken(speaker, drawn):
+    untaken = 0
+    for path in sorted(drawn.glob("images/test/*/*.jpg")):
+        picture = decode(path.read_bytes(), speaker.size)
+        outputs = speaker.infer(picture, SENTENCE)
+        features = outputs["features"].copy()
+        features[outputs["looks"] :] = 9
+        untaken += len(features) - outputs["looks"]
+        found = speaker.explain(outputs | {"features": features}, picture, SENTENCE)
+        assert found == speaker.explain(outputs, picture, SENTENCE)
+    assert untaken
+
+
+def test_a_suggested_name_is_a_claim_that_the_patchs_own_captions_make(narrated, speaker, drawn):
+    record, said = Run.open(narrated / "run").record, defaultdict(str)
+    for path, caption in csv.reader((drawn / "captions.csv").read_text().splitlines()):
+        said[path] += caption
+    paths = {entry.hash: entry.path for entry in record.manifest}
+    suggested = [each for each in speaker.sidecar.prototypes if each.suggested_name]
+    assert len(suggested) > len(record.prototypes) / 2
+    for each in suggested:
+        trait, part = each.suggested_name.split()
+        assert re.search(rf"{trait} (\w+ )?{part}", said[paths[each.source]])
+
+
+def test_a_prototype_that_came_later_gets_a_suggestion_unless_it_is_named(narrated):
+    run = Run.open(narrated / "run")
+    bare = [each.model_copy(update={"suggested_name": None}) for each in run.record.prototypes]
+    bare[0] = bare[0].model_copy(update={"name": "mine"})
+    bare[1] = bare[1].model_copy(update={"suggested_name": "as before"})
+    run = replace(run, record=run.record.model_copy(update={"prototypes": bare}))
+    names = [each.suggested_name for each in suggest_names(run, run.photos()).record.prototypes]
+    assert names[:2] == [None, "as before"]
+    assert any(names[2:])
 
 
 def test_a_sentence_changes_nothing_else_and_needs_one_pass(
@@ -61,11 +106,14 @@ def test_a_sentence_changes_nothing_else_and_needs_one_pass(
 ):
     calls, run = [], speaker.engine.run
     monkeypatch.setattr(speaker.engine, "run", lambda *given: calls.append(1) or run(*given))
-    reply = speaker.predict(photo.read_bytes(), SENTENCE).model_dump(exclude={"model"})
+    reply = speaker.predict(photo.read_bytes(), SENTENCE)
     assert len(calls) == 1
-    assert reply.pop("sentence")
+    assert reply.sentence
+    for each in reply.explanation.matches:
+        each.prototype = each.prototype.model_copy(update={"suggested_name": None})
     plain = Model(bundle_of(kind), "onnxruntime").predict(photo.read_bytes())
-    assert reply == plain.model_dump(exclude={"model"})
+    added = {"model", "sentence", "phrases"}
+    assert reply.model_dump(exclude=added) == plain.model_dump(exclude=added)
     assert "sentence" not in speaker.predict(photo.read_bytes()).model_dump()
 
 
@@ -98,7 +146,8 @@ class TestOneKind:
         with serving(tmp_path, narrated / "bundle") as server:
             reply = server.client.post("/predict?sentence=true", content=photo.read_bytes()).json()
             assert server.client.get("/models").json()["models"][0]["sentences"]
-        assert f" {reply['label']} because " in reply["sentence"]
+        assert f" {reply['label']}" in reply["sentence"]
+        assert all(each["text"] in reply["sentence"] for each in reply["phrases"])
 
     def test_it_needs_no_torch(self, narrated, photo):
         code = (

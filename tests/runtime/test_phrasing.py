@@ -25,6 +25,7 @@ def test_labels_lose_only_underscores_and_serial_numbers(labels, names):
         ("Ardel", "it is red , and small", "This is an Ardel because it is red, and small."),
         ("European Jay", "has a crest", "This is a European Jay because it has a crest."),
         ("rust", "brown spots", "This is a rust because it shows brown spots."),
+        ("Ardel", "", "This is an Ardel, but no box supports a phrase about it."),
     ],
 )
 def test_any_caption_reads_as_a_reason(name, words, sentence):

@@ -47,10 +47,10 @@ class Cider:
         cosines = [vectors[rows[at]].multiply(self.references[others[at]]).sum(1) for at in chunks]
         return np.concatenate([[], *cosines]) * length_penalty(sizes[rows] - self.lengths[others])
 
-    def best_references(
-        self, mixtures: sparse.csr_array, allowed: np.ndarray, count: int
-    ) -> np.ndarray:
-        """[N, count]: the `allowed` references that score highest for each mixture of photos.
+    def mixture_scores(
+        self, mixtures: sparse.csr_array, allowed: np.ndarray
+    ) -> Iterator[np.ndarray]:
+        """[N, A], in parts: the score of each `allowed` reference for each mixture of photos.
 
         A row of `mixtures` weighs photos. No reference gains from agreeing with itself.
         """
@@ -61,14 +61,12 @@ class Cider:
         vectors = self.candidates([self._sentences[at] for at in allowed])[:, shared]
         with_itself = vectors.multiply(references[allowed]).sum(1)
         fit = length_penalty(np.arange(self.lengths.max() + 1)[:, None] - self.lengths).mean(1)
-        vectors, best = vectors.astype(np.float32), []
+        vectors = vectors.astype(np.float32)
         for start in range(0, mixtures.shape[0], 128):
             weights = mixtures[start : start + 128] @ photos
             scores = (vectors @ (weights @ references).T.astype(np.float32).toarray("C")).T
             scores = scores - weights[:, allowed].multiply(with_itself).toarray()
-            scores *= fit[self.lengths[allowed]]
-            best.append(allowed[np.argpartition(-scores, count - 1)[:, :count]])
-        return np.concatenate(best)
+            yield scores * fit[self.lengths[allowed]]
 
     def _vectors(self, sentences: Sequence[Words], are_references: bool) -> sparse.csr_array:
         """The k-th use of an n-gram has a column of its own, so that a product clips counts."""

@@ -6,10 +6,17 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from protolens.schemas.errors import UserError
 from protolens.schemas.narrator import END
 from protolens.training.sentences.captions import Captions
 from protolens.training.sentences.consensus import Cider
-from protolens.training.sentences.vocabulary import choose_words, encode, lengths
+from protolens.training.sentences.vocabulary import (
+    LEAST_PHOTOS,
+    choose_words,
+    encode,
+    lengths,
+    word_pairs,
+)
 
 _LEAST_TO_SPLIT = 96
 # As in the paper. Further captions teach the word detectors and the sentence classifier.
@@ -19,16 +26,22 @@ _IMITATED = 5
 class Corpus:
     def __init__(self, captions: Captions, labels: list[str]) -> None:
         self.entries = list(captions.of_photo)
-        self._of_photo = list(captions.of_photo.values())
-        flat = [caption for own in self._of_photo for caption in own]
-        self.words = choose_words(flat)
+        self.of_photo = list(captions.of_photo.values())
+        flat = [caption for own in self.of_photo for caption in own]
+        self.words = choose_words(self.of_photo)
         self.tokens = encode(flat, self.words)  # [S, T]
         self.lengths = lengths(self.tokens)
-        self._counts = torch.tensor([len(own) for own in self._of_photo])
+        self._counts = torch.tensor([len(own) for own in self.of_photo])
         self.owners = torch.repeat_interleave(self._counts)  # [S]: each caption's photo
-        places = torch.cat([torch.arange(len(own)) for own in self._of_photo])
+        places = torch.cat([torch.arange(len(own)) for own in self.of_photo])
         self.imitated = torch.nonzero(places < _IMITATED)[:, 0]
         self.classes = torch.tensor([labels.index(e.label) for e in self.entries])  # of each photo
+        self.follows = word_pairs(self.tokens, self.owners, self.words)
+        if not (self.follows[END].any() and self.follows[:, END].any()):
+            raise UserError(
+                "The captions have too little in common. A sentence uses only words and pairs of "
+                f"words that were written of {LEAST_PHOTOS} photos or more, so caption more photos."
+            )
 
     def word_shares(self, words: int) -> Tensor:
         """[N, W]: the share of each photo's captions that hold each of the first tokens."""
@@ -39,12 +52,10 @@ class Corpus:
         )
         return sums / self._counts[:, None]
 
-    def agreements(self, tokens: Tensor, photos: Tensor) -> Tensor:
-        """[N]: the CIDEr of each sentence in `tokens` [N, T] against its photo's captions."""
-        sentences = [
-            _scored([self.words[at] for at in row if at != END]) for row in tokens.tolist()
-        ]
-        return torch.from_numpy(self.cider.scores(sentences, photos.numpy())).float()
+    def agreements(self, sentences: Sequence[Sequence[str]], photos: Tensor) -> Tensor:
+        """[N]: the CIDEr of each sentence against its photo's captions."""
+        scores = self.cider.scores([_scored(each) for each in sentences], photos.numpy())
+        return torch.from_numpy(scores).float()
 
     def batch(self, size: int, captions: Tensor) -> tuple[Tensor, ...]:
         """Places in `captions`, drawn at random, in parts of like length so that little is padding.
@@ -58,7 +69,7 @@ class Corpus:
     @functools.cached_property
     def cider(self) -> Cider:
         """Its references are the `imitated` captions."""
-        return Cider([[_scored(each) for each in own[:_IMITATED]] for own in self._of_photo])
+        return Cider([[_scored(each) for each in own[:_IMITATED]] for own in self.of_photo])
 
 
 def _scored(words: Sequence[str]) -> list[str]:

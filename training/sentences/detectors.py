@@ -1,4 +1,4 @@
-"""Word detectors, which tell the generator what this photo shows and its class need not.
+"""Word detectors, which tell the generator of a model without regions what this photo shows.
 
 Each is linear in one region's feature, and learns from the captions alone which photos have
 some region that deserves its word.
@@ -24,6 +24,12 @@ def regions(cells: Tensor, grid: Grid) -> Tensor:
     return square[:, stride // 2 :: stride, stride // 2 :: stride].flatten(1, 2)
 
 
+def whitening(sample: Tensor) -> tuple[Tensor, Tensor]:
+    """The centre [C] of features like `sample` [N, C], and a matrix that whitens them in part."""
+    values, axes = torch.linalg.eigh(sample.double().T.cov(correction=0))
+    return sample.mean(0), (axes * (values + values.mean() + 1e-12).rsqrt()).float()
+
+
 class WordDetectors(nn.Module):
     centre: Tensor
     whiten: Tensor
@@ -44,8 +50,5 @@ class WordDetectors(nn.Module):
     @torch.no_grad()
     def start(self, sample: Tensor, shares: Tensor) -> None:
         """Whiten, in part, for regions like `sample` [N, R, C], and start at the words' shares."""
-        cells = sample.flatten(0, 1).double()
-        values, axes = torch.linalg.eigh(cells.T.cov(correction=0))
-        self.centre.copy_(cells.mean(0))
-        self.whiten.copy_(axes * (values + values.mean() + 1e-12).rsqrt())
+        self.centre, self.whiten = whitening(sample.flatten(0, 1))
         self.bias.copy_(shares.logit(1e-3) - torch.tensor(sample.shape[1]).log())

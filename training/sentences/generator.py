@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from protolens.schemas.narrator import END, LONGEST_SENTENCE, NarratorSettings
 from protolens.training.sentences.detectors import MOST_DETECTORS, WordDetectors
+from protolens.training.sentences.support import Support
 from protolens.training.sentences.vocabulary import previous_tokens
 
 _WORD_DROPOUT, _FEATURE_DROPOUT = 0.1, 0.5
@@ -18,54 +19,73 @@ _FORBIDDEN = 1e4
 
 class Generator(nn.Module):
     follows: Tensor  # [V, V]: the word pairs that a sentence may use
-    centre: Tensor  # [2 C + W], as is `spread`: of the training photos' descriptions
+    centre: Tensor  # [D], as is `spread`: of the training photos' descriptions
     spread: Tensor
 
     def __init__(self, settings: NarratorSettings, channels: int, classes: int, words: int) -> None:
         super().__init__()
         self.settings, self.channels = settings, channels
-        width, detected = settings.width, min(words, MOST_DETECTORS)
-        self.detectors = WordDetectors(channels, detected)
+        width, self.hinted = settings.width, min(words, MOST_DETECTORS)
+        detected = self.hinted + settings.claims
+        self.detectors: Support | WordDetectors = (
+            Support(channels, settings.claims, settings.parts, self.hinted)
+            if settings.claims
+            else WordDetectors(channels, self.hinted)
+        )
         self.image = nn.Linear(2 * channels + detected, width // 2)
-        self.classes = nn.Embedding(classes, width // 4)
+        self.classes = nn.Embedding(classes, width if settings.averaged_classes else width // 4)
         nn.init.normal_(self.classes.weight, std=0.1)
         self.embed = nn.Embedding(words, width // 2)
         self.first = nn.LSTM(width // 2, width, batch_first=True)
-        self.second = nn.LSTM(width + width // 2 + width // 4, width, batch_first=True)
+        self.second = nn.LSTM(
+            width + width // 2 + self.classes.embedding_dim, width, batch_first=True
+        )
         self.output = nn.Linear(width, words)
         self.register_buffer("follows", torch.ones(words, words, dtype=torch.bool))
         self.register_buffer("centre", torch.zeros(2 * channels + detected))
         self.register_buffer("spread", torch.ones(2 * channels + detected))
 
     def describe(
-        self, pooled: Tensor, patches: Tensor, regions: Tensor, folds: Tensor | None = None
+        self,
+        pooled: Tensor,
+        patches: Tensor,
+        regions: Tensor,
+        matched: Tensor,
+        folds: Tensor | None = None,
     ) -> Tensor:
-        """[N, 2 C + W]: all that is seen of an image. Training photos come with their `folds`."""
-        logits = self.detectors(regions)
-        words = logits.mean(1) if folds is None else logits[torch.arange(len(folds)), folds]
-        return torch.cat([pooled, patches, words.sigmoid() ** self.settings.doubt], 1)
+        """[N, D]: all that is seen of an image. Training photos come with their `folds`."""
+        found = self.detectors(regions)
+        if isinstance(self.detectors, Support):
+            seen = self.detectors.evidence(found, matched > 0)
+        else:
+            seen = found.mean(1) if folds is None else found[torch.arange(len(folds)), folds]
+            seen = seen.sigmoid()
+        return torch.cat([pooled, patches, seen**self.settings.doubt], 1)
 
     def context(self, description: Tensor, label: Tensor) -> Tensor:
         """The paper's [v, e_c]."""
         settings = self.settings
-        features, words = ((description - self.centre) / self.spread).split(
-            [2 * self.channels, self.detectors.words], 1
-        )
+        standard = (description - self.centre) / self.spread
+        features, words = standard[:, : 2 * self.channels], standard[:, 2 * self.channels :]
         features = functional.dropout(
             features * settings.feature_scale, _FEATURE_DROPOUT, self.training
         )
         pooled, patches = features.chunk(2, 1)
         seen = pooled, patches * settings.sees_patches, words * _WORD_SCALE * settings.sees_words
         image = self.image(torch.cat(seen, 1) * settings.sees_image)
-        return torch.cat([image.float(), self.classes(label) * settings.sees_class], 1)
+        classes = self.classes(label).detach() if settings.averaged_classes else self.classes(label)
+        return torch.cat([image.float(), classes * settings.sees_class], 1)
+
+    def states(self, previous: Tensor, context: Tensor) -> Tensor:
+        """[N, T, H]: the second layer's h after each of the tokens `previous` [N, T]."""
+        first = self.first(self._thinned(self.embed(previous)))[0]
+        steady = context[:, None].expand(-1, previous.shape[1], -1).to(first.dtype)
+        return self.second(torch.cat([first, steady], 2))[0]
 
     def log_likelihoods(self, tokens: Tensor, context: Tensor, as_sampled: bool = False) -> Tensor:
         """[N]: sum over t of log p(w_t | w_<t, f, c) for `tokens` [N, T], up to the first END."""
         previous = previous_tokens(tokens)
-        first = self.first(self._thinned(self.embed(previous)))[0]
-        steady = context[:, None].expand(-1, tokens.shape[1], -1).to(first.dtype)
-        second = self._thinned(self.second(torch.cat([first, steady], 2))[0])
-        logits = self.output(second).float()
+        logits = self.output(self._thinned(self.states(previous, context))).float()
         logits = self._allowed(logits, previous) if as_sampled else logits
         terms = logits.log_softmax(2).gather(2, tokens[..., None])[..., 0]
         return terms[:, 0] + (terms * (previous != END)).sum(1)
@@ -78,9 +98,10 @@ class Generator(nn.Module):
 
     def hints(self, description: Tensor) -> Tensor:
         """[N, V], added to the logits: how much more than usual the detectors see of each word."""
-        seen, usual = description[:, 2 * self.channels :], self.centre[2 * self.channels :]
+        words = slice(2 * self.channels, 2 * self.channels + self.hinted)
+        seen, usual = description[:, words], self.centre[words]
         hints = self.settings.grounding * ((seen + _FAINT) / (usual + _FAINT)).log()
-        return functional.pad(hints, (0, len(self.follows) - self.detectors.words))
+        return functional.pad(hints, (0, len(self.follows) - self.hinted))
 
     def choose(self, logits: Tensor, hints: Tensor, history: Tensor) -> Tensor:
         """[N]: the best token that may follow `history` [N, T] and repeats no three words."""
@@ -93,7 +114,10 @@ class Generator(nn.Module):
 
     @torch.no_grad()
     def write(self, context: Tensor, hints: Tensor | None, most: int = LONGEST_SENTENCE) -> Tensor:
-        """Tokens [N, T], padded with END: greedy sentences or, without `hints`, draws from p."""
+        """Tokens [N, T], padded with END: greedy sentences or, without `hints`, draws from p.
+
+        `hints` are [N, V], or [T, N, V] if they differ from place to place.
+        """
         history = torch.full((len(context), LONGEST_SENTENCE + most), END)
         state = context.new_zeros(4, len(context), self.settings.width)
         live = torch.arange(len(context))
@@ -102,7 +126,8 @@ class Generator(nn.Module):
             if hints is None:
                 tokens = _draw(self._allowed(logits, history[live, at - 1]))
             else:
-                tokens = self.choose(logits, hints[live], history[live, :at])
+                here = hints if hints.ndim == 2 else hints[at - LONGEST_SENTENCE]
+                tokens = self.choose(logits, here[live], history[live, :at])
             history[live, at] = tokens
             live, state = live[tokens != END], state[:, tokens != END]
             if not len(live):

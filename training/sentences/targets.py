@@ -2,7 +2,7 @@
 
 Free captions of one photo differ so much that a small network learns little from them but their
 commonest phrases. So a photo is taught the training captions that best agree with its own and with
-those of the photos most like it.
+those of the photos most like it, among those whose every phrase its regions support.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from protolens.training.models.addons import unit
 from protolens.training.sentences.corpus import Corpus
-from protolens.training.sentences.vocabulary import previous_tokens, word_pairs
+from protolens.training.sentences.vocabulary import previous_tokens
 
 _PER_PHOTO = 3
 _OWN_SHARE = 0.1
@@ -22,24 +22,39 @@ _MOST_CANDIDATES = 30_000
 _COMPARED_WORDS = 192
 
 
+class Checks(NamedTuple):
+    claims: sparse.csr_array  # [S, K]: those of each caption; none if it makes an unknown one
+    supported: Tensor  # [N, K]: whether some shown region of a photo supports a claim
+
+
 class Targets(NamedTuple):
     captions: Tensor  # [M]: indices in the corpus
     photos: Tensor  # [M]
 
 
-def choose_targets(corpus: Corpus, pooled: Tensor, neighbours: int) -> Targets:
+def choose_targets(
+    corpus: Corpus, pooled: Tensor, neighbours: int, checks: Checks | None = None
+) -> Targets:
+    own = Targets(corpus.imitated, corpus.owners[corpus.imitated])
     tokens = corpus.tokens[corpus.imitated]
-    follows = word_pairs(corpus.tokens, corpus.words)
-    sayable = follows[previous_tokens(tokens), tokens].sum(1) > corpus.lengths[corpus.imitated]
-    candidates = np.flatnonzero(sayable)
+    sayable = corpus.follows[previous_tokens(tokens), tokens].sum(1)
+    candidates = np.flatnonzero(sayable > corpus.lengths[corpus.imitated])
+    if checks:
+        candidates = candidates[checks.claims[corpus.imitated[candidates].numpy()].sum(1) > 0]
     if not neighbours or len(candidates) < _PER_PHOTO * neighbours:
-        return Targets(corpus.imitated, corpus.owners[corpus.imitated])
+        return own
     candidates = candidates[:: -(-len(candidates) // _MOST_CANDIDATES)]
-    best = corpus.cider.best_references(
-        _mixtures(corpus, pooled, neighbours), candidates, _PER_PHOTO
-    )
-    photos = torch.arange(len(pooled)).repeat_interleave(_PER_PHOTO)
-    return Targets(corpus.imitated[best.ravel()], photos)
+    captions, best, done = corpus.imitated[candidates], [], 0
+    claims = checks and checks.claims[captions.numpy()]
+    for scores in corpus.cider.mixture_scores(_mixtures(corpus, pooled, neighbours), candidates):
+        if checks:
+            failed = claims @ ~checks.supported[done : done + len(scores)].numpy().T
+            scores[failed.T > 0] = -np.inf
+        best.append(torch.from_numpy(scores).topk(_PER_PHOTO))
+        done += len(scores)
+    values, places = map(torch.cat, zip(*best, strict=True))
+    photos, ranks = values.isfinite().nonzero().T
+    return Targets(captions[places[photos, ranks]], photos) if len(photos) else own
 
 
 def _mixtures(corpus: Corpus, pooled: Tensor, neighbours: int) -> sparse.csr_array:

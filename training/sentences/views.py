@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from protolens.runtime.evidence_cells import EvidenceCells
+from protolens.runtime.grounding import Grounded, Grounder
 from protolens.runtime.parallel import progress
 from protolens.schemas.reasoning import Reasoning
 from protolens.schemas.run import Entry
@@ -17,8 +18,6 @@ from protolens.training.loop.concatenation import concatenate_columns
 from protolens.training.models.network import Network
 from protolens.training.sentences.detectors import FOLDS, regions
 from protolens.training.sentences.generator import Generator
-
-_BATCH = 8
 
 
 def matched_patches(cells: Tensor, shares: Tensor) -> Tensor:
@@ -45,11 +44,13 @@ class Views:
             shares = torch.from_numpy(np.stack([matched.shares(row) for row in rows]))
             self._regions.append(regions(cells, model.grid))
             patches = matched_patches(cells.cpu(), shares)
-            return [pooled.cpu(), patches, torch.from_numpy(outputs["label"])]
+            return [pooled.cpu(), patches, shares, torch.from_numpy(outputs["label"])]
 
-        batches, count = store.stream(entries, _BATCH), -(-len(entries) // _BATCH)
+        batches, count = store.stream(entries), -(-len(entries) // store.BATCH)
         views = map(view, progress(batches, "Matching patches", count, "batch"))
-        self.pooled, self.patches, self.predicted = concatenate_columns(views, len(entries))
+        self.pooled, self.patches, self.matched, self.predicted = concatenate_columns(
+            views, len(entries)
+        )
 
     def __len__(self) -> int:
         return len(self.pooled)
@@ -60,15 +61,29 @@ class Views:
 
     @torch.no_grad()
     def described(self, generator: Generator, trained_on: bool = False) -> Tensor:
-        """[N, 2 C + W]."""
+        """[N, D]."""
         return torch.cat(
             [
                 generator.describe(
                     self.pooled[some],
                     self.patches[some],
                     self.regions(some),
+                    self.matched[some],
                     some % FOLDS if trained_on else None,
                 )
                 for some in torch.arange(len(self)).split(64)
             ]
         )
+
+    @torch.no_grad()
+    def grounded(
+        self, generator: Generator, grounder: Grounder, sentences: list[list[str]], photos: Tensor
+    ) -> list[Grounded]:
+        """What is left of each sentence, as said of the photo beside it."""
+        return list(map(grounder.ground, sentences, *self.grounds(generator, photos), strict=True))
+
+    @torch.no_grad()
+    def grounds(self, generator: Generator, photos: Tensor) -> tuple[np.ndarray, list[list[int]]]:
+        """Each region's support of each claim [N, R, K], and the regions that each reply shows."""
+        shown = [np.flatnonzero(each).tolist() for each in self.matched[photos].numpy()]
+        return generator.detectors(self.regions(photos)).numpy(), shown

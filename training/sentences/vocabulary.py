@@ -13,6 +13,9 @@ from protolens.schemas.narrator import END, LONGEST_SENTENCE
 
 UNKNOWN = 1
 _MOST_WORDS = 500
+# A word, a pair of words or a claim is kept only if this many photos' captions have it, so that
+# a bundle cannot give away what was written of one photo alone.
+LEAST_PHOTOS = 3
 _PAUSES = ",.;:!?"
 
 
@@ -36,10 +39,12 @@ def split_words(caption: str) -> list[str]:
     return words[:-1] if words[-1:] == [","] else words
 
 
-def choose_words(captions: Sequence[Sequence[str]]) -> list[str]:
+def choose_words(of_photo: Sequence[Sequence[Sequence[str]]]) -> list[str]:
     """The two special tokens, then the commonest words first."""
-    counts = Counter(word for caption in captions for word in caption)
-    return ["<end>", "<unknown>", *(word for word, _ in counts.most_common(_MOST_WORDS - 2))]
+    counts = Counter(word for own in of_photo for caption in own for word in caption)
+    photos = Counter(word for own in of_photo for word in set().union(*own))
+    shared = [word for word, _ in counts.most_common() if photos[word] >= LEAST_PHOTOS]
+    return ["<end>", "<unknown>", *shared[: _MOST_WORDS - 2]]
 
 
 def encode(captions: Sequence[Sequence[str]], words: Sequence[str]) -> Tensor:
@@ -52,6 +57,11 @@ def encode(captions: Sequence[Sequence[str]], words: Sequence[str]) -> Tensor:
             for caption in captions
         ]
     )
+
+
+def spelt(tokens: Tensor, words: Sequence[str]) -> list[list[str]]:
+    """The words of each row of `tokens` [S, T]."""
+    return [[words[token] for token in row if token != END] for row in tokens.tolist()]
 
 
 def lengths(tokens: Tensor) -> Tensor:
@@ -67,10 +77,11 @@ def previous_tokens(tokens: Tensor) -> Tensor:
     return torch.cat([torch.full_like(tokens[:, :1], END), tokens[:, :-1]], 1)
 
 
-def word_pairs(tokens: Tensor, words: Sequence[str]) -> Tensor:
-    """[V, V]: whether a token may follow another, which is whether it does in some caption."""
-    follows = torch.zeros(len(words), len(words), dtype=torch.bool)
-    follows[previous_tokens(tokens), tokens] = True
+def word_pairs(tokens: Tensor, owners: Tensor, words: Sequence[str]) -> Tensor:
+    """[V, V]: whether a token may follow another, as it does in the captions of several photos."""
+    size = len(words)
+    uses = ((owners[:, None] * size + previous_tokens(tokens)) * size + tokens).unique()
+    follows = (uses % size**2).bincount(minlength=size**2).view(size, size) >= LEAST_PHOTOS
     follows[END, END] = follows[:, UNKNOWN] = False
     # "Because" needs a clause, so start as one if the captions often do.
     subjects = torch.tensor([word in SUBJECTS for word in words])

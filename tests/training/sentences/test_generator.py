@@ -41,6 +41,7 @@ class MadeUpViews(Views):
         generator, count = torch.Generator().manual_seed(seed), len(crested)
         self.predicted = torch.arange(count) % 2
         self.pooled, self.patches = torch.randn(2, count, 8, generator=generator)
+        self.matched = torch.full((count, 9), 1 / 9)
         self._regions = torch.randn(count, 9, 8, generator=generator)
         self._regions[torch.arange(count), torch.arange(count) % 9, 0] += 10 * crested
 
@@ -140,7 +141,8 @@ def test_reinforce_pushes_each_sample_by_its_lead_over_the_others():
 
 def test_a_sentence_starts_as_a_clause_and_holds_no_unknown_word():
     words = ["<end>", "<unknown>", "it", "is", "red", "a"]
-    follows = word_pairs(encode([["it", "is", "red"], ["a", "rare", "red"]], words), words)
+    tokens = encode([["it", "is", "red"], ["a", "rare", "red"]] * 3, words)
+    follows = word_pairs(tokens, torch.arange(6), words)
     assert follows[END].nonzero().flatten().tolist() == [2]
     assert follows[:, END].nonzero().flatten().tolist() == [4]
     assert not follows[:, UNKNOWN].any()
@@ -184,6 +186,23 @@ def test_a_photo_is_taught_what_similar_photos_bear_out():
 
 
 def test_without_neighbours_a_photo_is_taught_its_first_five_captions():
-    corpus = corpus_of([["it is red"] * 7, ["it is blue"]])
-    captions, photos = choose_targets(corpus, torch.eye(2), neighbours=0)
-    assert (captions.tolist(), photos.tolist()) == ([0, 1, 2, 3, 4, 7], [0, 0, 0, 0, 0, 1])
+    corpus = corpus_of([["it is red"] * 7, ["it is red"], ["it is red"]])
+    captions, photos = choose_targets(corpus, torch.eye(3), neighbours=0)
+    assert (captions.tolist(), photos.tolist()) == ([0, 1, 2, 3, 4, 7, 8], [0] * 5 + [1, 2])
+
+
+def test_the_papers_class_embedding_is_a_mean_state_and_stays_fixed(crests):
+    stages, changes = crests[0], {"relevance_steps": 40}
+    classless = stages.relevant_generator(
+        SETTINGS.model_copy(update=changes | {"sees_class": False})
+    )
+    found = stages.relevant_generator(
+        SETTINGS.model_copy(update=changes | {"averaged_classes": True})
+    )
+    described, means = stages.views.described(classless, trained_on=True), []
+    for photo in range(1, 200, 2):
+        context = classless.context(described[photo, None], torch.tensor([1]))
+        tokens = stages.corpus.tokens[photo, : stages.corpus.lengths[photo]]
+        states = classless.states(torch.tensor([[END, *tokens]]), context)
+        means.append(states[0, 1:].mean(0))
+    torch.testing.assert_close(found.classes.weight[1], torch.stack(means).mean(0))
