@@ -1,9 +1,10 @@
-"""Whether the top box touches a small defect, on drawn parts, with no masks given to training.
+"""Whether the top box touches a small defect, on drawn parts, without masks and with them.
 
 python -m benchmarks.defects WORK_FOLDER
 """
 
 import argparse
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -67,6 +68,13 @@ def write_set(folder: Path) -> dict[Path, Box]:
                 picture.save(file := folder / split / label / f"{number}.jpg", quality=90)
                 if split == "test":
                     boxes[file] = box
+                elif label != "good":
+                    mask = Image.new("1", picture.size)
+                    ImageDraw.Draw(mask).ellipse(box, 1)
+                    (masks := folder.with_name("masks") / split / label).mkdir(
+                        parents=True, exist_ok=True
+                    )
+                    mask.save(masks / f"{number}.png")
     return boxes
 
 
@@ -88,9 +96,10 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     artifacts = Artifacts(Path(), parser.parse_args().work)
     boxes = write_set(data := artifacts.folder / "defects")
-    for kind in KINDS:
-        run = artifacts.run(f"defects-{kind}", data, load_recipe("fast", kind))
-        model = protolens.load(artifacts.bundle(run))
+    guided = "--masks", artifacts.folder / "masks", "--normal", "good"
+    for (name, options), kind in itertools.product({"plain": (), "masks": guided}.items(), KINDS):
+        run = artifacts.run(f"{name}-{kind}", data, load_recipe("fast", kind), *options)
+        model = protolens.load(artifacts.bundle(run, "--no-int8"))
         replies = {file: model.predict(file) for file in boxes}
         right = [file for file, reply in replies.items() if reply.label == file.parent.name]
         tops = {f: top_match(replies[f]) for f in right if f.parent.name in DEFECTS}
@@ -99,7 +108,7 @@ def main() -> None:
             [top is not None and top.box == (0, 0, _SIDE, _SIDE) for top in tops.values()]
         )
         print(
-            f"defects, {kind}: {len(right) / len(replies):.1%} of {len(replies)} right. Of the "
+            f"{name}, {kind}: {len(right) / len(replies):.1%} of {len(replies)} right. Of the "
             f"{len(tops)} defects found, the top box touches {touching:.1%}, and is the whole "
             f"photo for {wide:.1%}."
         )

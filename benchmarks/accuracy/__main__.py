@@ -113,16 +113,25 @@ def ablation(shop: Artifacts) -> None:
 
 def paper(shop: Artifacts) -> None:
     """The papers' recipes with a smaller backbone and a small part of their steps."""
-    epochs = {"tesnet": (2, 4), "prototree": (6, 6)}
+    epochs = {"tesnet": (2, 7), "prototree": (10, 4)}
     for kind in KINDS:
         height = 3 if kind == "prototree" else None
         fields: dict[str, Any] = load_recipe("paper", kind, height).model_dump()
         for stage, count in zip(fields["stages"], epochs[kind], strict=True):
-            stage["epochs"] = count
-        fields |= {"backbone": "resnet18.a1_in1k", "views_per_epoch": 1, "batch_size": 16}
+            # The rates fall at the same points of a shorter stage.
+            falls = (round(each * count / stage["epochs"]) for each in stage["milestones"])
+            stage |= {"epochs": count, "milestones": [max(each, 1) for each in falls]}
+        fields |= {"backbone": "resnet18.tv_in1k", "views_per_epoch": 1, "batch_size": 16}
         run = shop.run(f"beans-paper-{kind}", shop.data / "beans", Recipe.model_validate(fields))
         result = evaluate(shop.bundle(run, "--no-int8"), shop.data / "beans")
         print(f"beans, {kind}, shortened paper recipe: {result.accuracy:.1%}")
+
+
+def ensembles(shop: Artifacts) -> None:
+    for kind, members in zip(KINDS, (3, 5), strict=True):
+        recipe = load_recipe("fast", kind, members=members)
+        bundle = shop.bundle(shop.run(f"cub-{kind}-{members}", shop.data / "cub", recipe))
+        print(f"CUB, {members} of {kind}: {evaluate(bundle, shop.data / 'cub').accuracy:.2%}")
 
 
 def larger_backbone(shop: Artifacts) -> None:
@@ -132,7 +141,19 @@ def larger_backbone(shop: Artifacts) -> None:
     print(f"CUB, tesnet on DINOv2-B, {result.precision}: {result.accuracy:.2%}")
 
 
-PARTS = (birds, float32, strangers, seeds, beans, textures, drawn, ablation, paper, larger_backbone)
+PARTS = (
+    birds,
+    float32,
+    strangers,
+    seeds,
+    beans,
+    textures,
+    drawn,
+    ablation,
+    paper,
+    ensembles,
+    larger_backbone,
+)
 
 
 def main() -> None:

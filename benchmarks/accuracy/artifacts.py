@@ -19,12 +19,12 @@ class Artifacts:
     data: Path
     folder: Path
 
-    def run(self, name: str, data: Path, recipe: Recipe) -> Path:
+    def run(self, name: str, data: Path, recipe: Recipe, *options: object) -> Path:
         out = self.folder / "runs" / name
         if not out.exists():
             file = self.folder / f"{name}.toml"
             file.write_text(to_toml(recipe))
-            timed(f"train {name}", "train", data, "--recipe", file, "--out", out)
+            timed(f"train {name}", "train", data, "--recipe", file, "--out", out, *options)
         return out
 
     def bundle(self, run: Path, *options: str) -> Path:
