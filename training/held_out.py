@@ -19,6 +19,8 @@ from protolens.training.loop.lesson import Lesson
 from protolens.training.loop.validation import outputs_of
 from protolens.training.models.network import NEVER, Network
 
+_MOST_HASTE = 0.015
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -50,16 +52,21 @@ def probe_right(lesson: Lesson, whole: WholePhotoStore) -> Tensor:
 
 def look_thresholds(folds: Sequence[Fold]) -> tuple[float, float]:
     """A network's `look_on_below` and `widen_below`."""
-    widen_below = _widening_threshold(folds)
     if (settings := folds[0].lesson.recipe.regions) is None:
-        return -NEVER, widen_below
+        return -NEVER, NEVER
+    patient = (-NEVER, -NEVER if settings.may_widen else NEVER)
+    right = torch.cat([fold.right(fold.outputs(*patient)) for fold in folds]).double().mean()
+    target = torch.cat([fold.probe_right for fold in folds]).double().mean() - settings.tolerance
+    # Accuracy to spare is spent on speed, half at each of the two stops.
+    haste = max(settings.haste, min(float(right - target) / 2, _MOST_HASTE))
+    widen_below = _widening_threshold(folds, target, haste) if settings.may_widen else NEVER
     columns = []
     for fold in folds:
         first, every = fold.outputs(NEVER, NEVER), fold.outputs(-NEVER, widen_below)
         sureness = fold.network.head.sureness(first["similarities"])
         columns.append((sureness, first["label"] != every["label"]))
     sureness, changed = map(torch.cat, zip(*columns, strict=True))
-    return safe_to_stop_above(sureness, changed, settings.haste), widen_below
+    return safe_to_stop_above(sureness, changed, haste), widen_below
 
 
 def safe_to_stop_above(sureness: Tensor, changed: Tensor, haste: float) -> float:
@@ -73,22 +80,18 @@ def safe_to_stop_above(sureness: Tensor, changed: Tensor, haste: float) -> float
     return float(sureness[stopping - 1]) if stopping else -NEVER
 
 
-def _widening_threshold(folds: Sequence[Fold]) -> float:
-    """High enough to stop safely, and to keep the accuracy within the tolerance of the probe."""
-    settings = folds[0].lesson.recipe.regions
-    if settings is None or not settings.may_widen:
-        return NEVER
+def _widening_threshold(folds: Sequence[Fold], target: Tensor, haste: float) -> float:
+    """High enough to stop safely, and for an accuracy of `target`."""
     columns = []
     for fold in folds:
         narrow, wide = fold.outputs(-NEVER, NEVER), fold.outputs(-NEVER, -NEVER)
         sureness = fold.network.head.sureness(narrow["similarities"]).cpu()
         changed = (narrow["label"] != wide["label"]).cpu()
-        columns.append((sureness, changed, fold.right(narrow), fold.right(wide), fold.probe_right))
-    sureness, changed, right, right_if_wide, probe = map(torch.cat, zip(*columns, strict=True))
-    target = probe.double().mean() - settings.tolerance
+        columns.append((sureness, changed, fold.right(narrow), fold.right(wide)))
+    sureness, changed, right, right_if_wide = map(torch.cat, zip(*columns, strict=True))
     count = fewest_to_widen(sureness, right, right_if_wide, target)
     accurate = float(sureness.sort().values[count]) if count < len(sureness) else -NEVER
-    return max(accurate, safe_to_stop_above(sureness, changed, settings.haste))
+    return max(accurate, safe_to_stop_above(sureness, changed, haste))
 
 
 def _mean(answers: list[dict[str, Tensor]], name: str, without_regions: float) -> float:

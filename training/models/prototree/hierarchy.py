@@ -20,7 +20,7 @@ from protolens.training.models.prototree.shape import Branch, Fork
 
 _LEAST_CLUSTER, _AXES_KEPT = 4, 0.15
 # Light whitening: more of it separates classes better, but makes the tree deep and lopsided.
-_SHRINKAGES = 0.7, 0.8, 0.9, 0.95, 1
+_SHRINKAGES = 0.7, 0.75, 0.8, 0.85
 # The more patches there are in all, the less the add-on can do for each.
 _CLASS_PATCHES, _GROUP_PATCHES = 200, 4
 

@@ -30,7 +30,7 @@ RECIPES = {
             growth=Growth(
                 levels=(3, 2),
                 noise=1,
-                step_cost=0.02,
+                step_cost=0.01,
                 question_cost=0.02,
                 training=Stage(epochs=12, **_FREE_RATES),
                 tuning=Stage(epochs=5, addon_rate=5e-4, decision_rate=5e-4, weight_decay=0.01),
