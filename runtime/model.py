@@ -12,7 +12,6 @@ from protolens.runtime.engines.choice import choose_engine
 from protolens.runtime.explain import Explainer
 from protolens.runtime.host import usable_cpus
 from protolens.runtime.images import Photo, Pixels, Source, decode, resize
-from protolens.runtime.sentences import Narrator, has_narrator
 from protolens.schemas.reply import Likeness, ModelDetail, ModelInfo, ModelRef, Options, Reply
 from protolens.schemas.sidecar import EngineName, Precision
 
@@ -36,7 +35,12 @@ class Model:
         self.size, self.levels = sidecar.preprocessing.size, sidecar.preprocessing.levels
         cores = threads or usable_cpus()
         # Before the engine, whose check notices a folder that was replaced meanwhile.
-        narrator = Narrator(folder, sidecar) if has_narrator(sidecar.files) else None
+        narrator = None
+        if any(name.startswith("narrator/") for name in sidecar.files):
+            # Only now, since its library would cost every other model time and memory.
+            from protolens.runtime.sentences import Narrator
+
+            narrator = Narrator(folder, sidecar)
         self.engine = choose_engine(self.bundle, cores, engine, precision, worker)
         # OpenVINO and CUDA work on threads of their own; spare callers keep them fed meanwhile.
         spare = {"onnxruntime": 0, "openvino": cores, "cuda": self.engine.batch_size}

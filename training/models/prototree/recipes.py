@@ -5,14 +5,9 @@ from typing import Any
 from protolens.schemas.recipe import Growth, Recipe, RegionSettings, Stage, TreeSettings
 from protolens.training.models.stages import FAST, PAPER
 
-_FAST_RATES: dict[str, Any] = {
-    "addon_rate": 3e-3,
-    "prototype_rate": 1e-2,
-    "decision_rate": 3e-3,
-    "weight_decay": 0.01,
-}
+_STEADY: dict[str, Any] = {"decision_rate": 3e-3, "weight_decay": 0.01}
 # Prototypes that stay near their classes' means lose less when they become real patches.
-_FREE_RATES = _FAST_RATES | {"prototype_rate": 1e-3}
+_FREE_RATES: dict[str, Any] = {"addon_rate": 3e-3, "prototype_rate": 1e-3, **_STEADY}
 _PAPER_RATES: dict[str, Any] = {"last_block_rate": 1e-3, "addon_rate": 1e-3, "prototype_rate": 1e-3}
 
 RECIPES = {
@@ -22,7 +17,7 @@ RECIPES = {
         regions=RegionSettings(tolerance=0.04, haste=0.015, wide_share=0.5),
         dimensions=160,
         stages=[Stage(epochs=4, **_FREE_RATES)],
-        anchoring=Stage(epochs=45, **_FAST_RATES | {"addon_rate": 2e-3}),
+        anchoring=Stage(epochs=45, addon_rate=2e-3, prototype_rate=1e-2, **_STEADY),
         tree=TreeSettings(
             spare_leaves=0.5,
             patches_per_question=8,

@@ -12,6 +12,8 @@ _LOSSES: dict[str, Any] = {
     "subspace": 1e-7,
     "sparsity": 1e-4,
 }
+# Real patches of one class are alike, and to force them apart lowers every similarity.
+_GENTLER: dict[str, Any] = {"compactness": 0.4, "orthonormality": 2e-5}
 _PAPER_RATES: dict[str, Any] = {"addon_rate": 3e-3, "prototype_rate": 3e-3, "weight_decay": 1e-3}
 
 RECIPES = {
@@ -25,8 +27,7 @@ RECIPES = {
             concepts_per_class=10,
             own_weight=2,
             other_weight=0,
-            # Real patches of one class are alike, and to force them apart lowers every similarity.
-            **_LOSSES | {"compactness": 0.4, "orthonormality": 2e-5},
+            **_LOSSES | _GENTLER,
             last_layer=Stage(epochs=2, decision_rate=1e-3),
         ),
     ),
