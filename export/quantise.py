@@ -112,6 +112,8 @@ def _with_quantised_convolutions(
                 Reader(),
                 op_types_to_quantize=["Conv"],
                 per_channel=True,
+                # Seven-bit weights, since eight saturate on a CPU without VNNI.
+                reduce_range=True,
                 activation_type=quantization.QuantType.QUInt8,
                 calibration_providers=["CPUExecutionProvider"],
                 extra_options={

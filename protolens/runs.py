@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from protolens.notes import note
-from protolens.schemas.errors import UserError
 
 if TYPE_CHECKING:
     from protolens.data.manifest import Manifest
@@ -105,6 +104,8 @@ def train(
 
 
 def _paths(places: Place | Sequence[Place]) -> list[Path]:
+    from protolens.schemas.errors import UserError
+
     if not places:
         raise UserError("No folder was given.")
     return [Path(places)] if isinstance(places, str | os.PathLike) else [*map(Path, places)]

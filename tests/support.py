@@ -26,13 +26,13 @@ KINDS = ("tesnet", "prototree")
 COMMAND = str(Path(sys.executable).with_name("protolens"))
 
 
-def tiny_recipe(kind, name="fast", **changes):
+def tiny_recipe(kind, name="fast", epochs=3, **changes):
     """A built-in recipe, shortened, on a small backbone with random weights."""
     recipe = load_recipe(name, kind).model_dump()
     for stage in (*recipe["stages"], recipe["anchoring"]):
-        stage["epochs"] = min(stage["epochs"], 3)
+        stage["epochs"] = min(stage["epochs"], epochs)
     if growth := (recipe["tree"] or {}).get("growth"):
-        growth["training"]["epochs"] = growth["tuning"]["epochs"] = 1
+        growth["training"]["epochs"] = growth["tuning"]["epochs"] = epochs // 3
     if recipe["regions"]:
         recipe["regions"] |= {"size": 64, "glance_size": 96, "thrifty": False}
     small = {"backbone": "test_vit", "pretrained": False, "image_size": 160, "dimensions": 32}

@@ -51,7 +51,7 @@ def term_weights(job: Job, similarities: Tensor) -> Tensor:
         leaf = head.log_reach(similarities)[0].where(own, -torch.inf).argmax()
     asked = head.questions[head.turns[leaf] > 0]
     closest = asked.gather(1, similarities[0, asked].argmax(1, keepdim=True))
-    return torch.zeros_like(similarities[0]).index_fill(0, closest[:, 0], 1)
+    return closest[:, 0].bincount(minlength=similarities.shape[1]).to(similarities)
 
 
 def random(job: Job) -> Attribution:

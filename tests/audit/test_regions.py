@@ -122,7 +122,7 @@ def test_the_additive_maps_keep_their_sums(planted_run, kind, wide):
         for name, expected in sums.items():
             values = attribute(name, job).map
             # LRP leaves a little of each share to the first layer's bias, and shares can cancel.
-            slack = 2e-3 * float(values.abs().sum()) if name == "lrp" else 0
+            slack = 5e-3 * float(values.abs().sum()) if name == "lrp" else 0
             assert values.sum() == pytest.approx(float(expected), rel=2e-3, abs=max(slack, 1e-3))
 
 

@@ -24,13 +24,13 @@ from protolens.training.runs import Run
 def test_a_graph_that_differs_from_torch_is_refused(run_of, bundle_of, kind, photo):
     run, model = Run.open(run_of(kind)), Model(bundle_of(kind), "onnxruntime")
     pixels = [decode(photo.read_bytes(), model.size).pixels]
-    parity.check_against_torch(run, model.engine, pixels)
+    parity.check_against_torch(run, [model.engine], pixels)
     run.network.head.vectors[0] *= -1
     with pytest.raises(UserError, match="differ in their similarities"):
-        parity.check_against_torch(run, model.engine, pixels)
+        parity.check_against_torch(run, [model.engine], pixels)
     run.network.chooser.interest[-1].weight *= -1
     with pytest.raises(UserError, match="differ in their regions"):
-        parity.check_against_torch(run, model.engine, pixels)
+        parity.check_against_torch(run, [model.engine], pixels)
 
 
 def test_a_prototype_that_is_not_its_patch_is_not_written(run_of, tmp_path):

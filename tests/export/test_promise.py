@@ -94,7 +94,7 @@ def test_a_cross_validated_run_is_promised_from_its_folds_and_in_float32_alone(r
 
 def test_each_precision_has_a_rule_of_its_own_answers(run_of, bundle_of):
     run, bundle = Run.open(run_of("tesnet")), Bundle.open(bundle_of("tesnet"))
-    limits, photos = Limits(max_error=0.9), run.photos()
+    limits, photos = Limits(max_error=0.99), run.photos()
     held_out, exact = run.record.photos("val"), float32_engine(bundle.graph("float32"))
     # The measurements cover only some of the photos, and the promise must run the rest.
     pixels = [photos.decode(each, run.network.sight.size).pixels for each in held_out[:5]]

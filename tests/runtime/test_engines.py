@@ -101,7 +101,7 @@ def test_a_library_that_fails_in_its_own_way_is_passed_over(bundle_of, monkeypat
     bundle = measured(bundle_of("tesnet"), ["int8"])
     assert choose_engine(bundle, 1, None, None).name == "onnxruntime"
     assert "no such instruction" in caplog.text
-    with pytest.raises(UserError, match="openvino float32 cannot run tesnet: no such instruction"):
+    with pytest.raises(UserError, match=r"openvino \w+ cannot run tesnet: no such instruction"):
         choose_engine(bundle, 1, "openvino", None)
 
 
@@ -120,7 +120,7 @@ def test_an_unusable_gpu_is_passed_over_and_prints_nothing(bundle_of, monkeypatc
     monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: print("Failed to load"))
     monkeypatch.setattr(onnxruntime, "InferenceSession", noted)
     for worker in range(3):
-        assert Model(folder, precision="float32", worker=worker).engine.name == "onnxruntime"
+        assert Model(folder, precision="float32", worker=worker).engine.name == "openvino"
     assert asked == [0, 1, 0]
     assert capfd.readouterr().out == ""
 

@@ -33,7 +33,7 @@ def spots(tmp_path_factory):
 
 
 def test_prototypes_come_from_masks_and_the_normal_class_has_none(spots, kind, tmp_path):
-    (tmp_path / "tiny.toml").write_text(to_toml(tiny_recipe(kind)))
+    (tmp_path / "tiny.toml").write_text(to_toml(tiny_recipe(kind, epochs=12)))
     options = {"masks": spots / "masks", "normal": "good", "recipe": tmp_path / "tiny.toml"}
     run = protolens.train(spots / "photos", out=tmp_path / "run", **options)
     paths = {entry.hash: entry.path for entry in run.record.manifest}

@@ -21,9 +21,10 @@ from tests.support import COMMAND, free_port, tiny_recipe, train_tiny
 def test_the_summary_has_every_stage(run_of):
     tesnet, tree = (Run.open(run_of(kind)).record for kind in ("tesnet", "prototree"))
     assert [each.stage for each in tesnet.stages][:3] == ["trained", "projected", "last layer"]
-    assert [each.stage for each in tree.stages][:5] == [
+    assert [each.stage for each in tree.stages][:6] == [
         "soft",
         "pruned",
+        "grown",
         "projected",
         "max-path",
         "greedy",

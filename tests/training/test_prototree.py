@@ -82,6 +82,15 @@ def test_a_question_that_earlier_answers_settle_is_dropped(thresholds, classes):
     assert (head.leaf_classes().tolist(), len(head)) == (classes, 2)
 
 
+def test_two_thresholds_in_a_row_that_lead_to_one_class_become_one():
+    children = shape.to_children(shape.Fork(0, 0, shape.Fork(1, 1, 2)))
+    head = TreeHead(tiny_recipe("prototree"), 8, 2, children, [[0]] * 2).requires_grad_(False)
+    head.counts.copy_(torch.eye(2)[[0, 0, 1]])
+    head.thresholds.copy_(torch.tensor([0.5, 0.25]))
+    drop_foregone_questions(head)
+    assert (head.leaf_classes().tolist(), head.thresholds.tolist()) == ([0, 1], [0.25])
+
+
 def test_a_question_compares_its_closest_patch():
     children, asked = shape.to_children(shape.full_tree(2)), [[0, 1, 2], [3], [4, 5]]
     head = TreeHead(tiny_recipe("prototree"), 8, 4, children, asked)

@@ -63,8 +63,21 @@ def prune(head: TreeHead) -> list[int]:
 
 
 def drop_foregone_questions(head: TreeHead) -> None:
-    """A question that is asked again goes, if the earlier answers already settle it."""
+    """A question that is asked again goes, if other answers settle it or make it needless."""
     asked, thresholds = head.asked(), head.thresholds.tolist()
+    classes = head.leaf_classes().tolist()
+
+    def alike(one: Branch, other: Branch) -> bool:
+        return isinstance(one, int) and isinstance(other, int) and classes[one] == classes[other]
+
+    def needed(fork: Fork) -> Branch:
+        """If both sides of its threshold lead to one class, only the next threshold counts."""
+        node, yes, no = fork
+        if isinstance(no, Fork) and asked[no.node] == asked[node] and alike(yes, no.present):
+            return no._replace(present=yes)
+        if isinstance(yes, Fork) and asked[yes.node] == asked[node] and alike(no, yes.absent):
+            return yes._replace(absent=no)
+        return fork
 
     def open_part(branch: Branch, known: dict[int, tuple[float, float]]) -> Branch:
         if isinstance(branch, int):
@@ -74,7 +87,8 @@ def drop_foregone_questions(head: TreeHead) -> None:
         if not low + _NARROWEST < line < high - _NARROWEST:
             return open_part(branch.present if line - low < high - line else branch.absent, known)
         present = open_part(branch.present, known | {question: (line, high)})
-        return Fork(branch.node, present, open_part(branch.absent, known | {question: (low, line)}))
+        absent = open_part(branch.absent, known | {question: (low, line)})
+        return needed(Fork(branch.node, present, absent))
 
     head.rearrange(open_part(head.root(), {}), head.counts, asked)
 
