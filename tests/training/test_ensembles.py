@@ -76,7 +76,9 @@ def test_tuned_backbones_each_keep_their_own_pass(drawn, photo, tmp_path):
     image = decode(photo.read_bytes(), model.size)
     scores = sum(run.network(torch.tensor(image.pixels[None]))["scores"][0] for run in runs)
     assert model.infer(image)["scores"] == pytest.approx(np.array(scores), abs=1e-3)
-    assert model.predict(photo.read_bytes()).explanation.score == pytest.approx(scores.max(), 1e-3)
+    assert model.predict(photo.read_bytes()).explanation.score == pytest.approx(
+        scores.max().item(), 1e-3
+    )
 
 
 def test_runs_that_cannot_be_one_model_are_refused(run_of):
