@@ -5,6 +5,9 @@ import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
 from protolens.cli.main import main
 from protolens.training.recipes import to_toml
 from protolens.training.runs import Run
@@ -13,13 +16,20 @@ from tests.support import ROOT, blocks, commands, serving, spotted, tiny_recipe
 COLOURS = {"angular_leaf_spot": (0, 0, 255), "bean_rust": (255, 0, 0), "healthy": (0, 255, 0)}
 
 
+def leaf(label, seed):
+    """Each with blotches of its own, or they would be taken for related photos."""
+    blotches = np.random.default_rng(seed).integers(0, 256, (6, 6, 3), np.uint8)
+    square = spotted(COLOURS[label], seed, 70)[0]
+    return Image.blend(square, Image.fromarray(blotches).resize(square.size), 0.4)
+
+
 def test_the_walk(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for seed, label in enumerate([*COLOURS] * 34):
         folder = Path("beans", "train" if seed < 90 else "test", label)
         folder.mkdir(parents=True, exist_ok=True)
-        spotted(COLOURS[label], seed, 70)[0].save(folder / f"{seed}.png")
-    spotted(COLOURS["bean_rust"], 1000, 70)[0].save("leaf.jpg")
+        leaf(label, seed).save(folder / f"{seed}.png")
+    leaf("bean_rust", 1000).save("leaf.jpg")
     Path("tiny.toml").write_text(to_toml(tiny_recipe("tesnet")))
     script, answers = "".join(blocks(ROOT / "docs/walkthrough.md", "sh")), []
     with ExitStack() as running:

@@ -11,8 +11,8 @@ from protolens.training.recipes import to_toml
 from protolens.training.runs import Run
 from tests.audit.reports import changed, opened, written
 from tests.browser import MARKUP, assert_usable, chromium, watched_page
-from tests.support import tiny_recipe
-from tests.training.test_guidance import COLOURS, spotted
+from tests.support import spotted, tiny_recipe
+from tests.training.test_guidance import COLOURS
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def test_the_copied_command_bans_and_names_what_was_chosen(page, run_of, tmp_pat
 
 def test_a_mark_a_normal_class_and_a_run_without_mistakes(page, tmp_path):
     for seed, label in enumerate([*COLOURS] * 20):
-        picture = spotted(label, seed)[0]
+        picture = spotted(COLOURS[label], seed)[0]
         if label == "red":
             ImageDraw.Draw(picture).text((110, 140), "LAB 7", "white", font_size=16)
         (tmp_path / "photos" / label).mkdir(parents=True, exist_ok=True)

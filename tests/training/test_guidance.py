@@ -24,7 +24,7 @@ def spots(tmp_path_factory):
     """Half of the spots have a mask."""
     folder = tmp_path_factory.mktemp("spots")
     for seed, label in enumerate([*COLOURS] * 20):
-        picture, mask = spotted(COLOURS[label], seed)
+        picture, mask = spotted(COLOURS[label], seed, 44)
         for name, each in ((f"photos/{label}/{seed}", picture), (f"masks/x/{label}/{seed}", mask)):
             if each is picture or (seed % 2 and COLOURS[label]):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -33,7 +33,7 @@ def spots(tmp_path_factory):
 
 
 def test_prototypes_come_from_masks_and_the_normal_class_has_none(spots, kind, tmp_path):
-    (tmp_path / "tiny.toml").write_text(to_toml(tiny_recipe(kind, epochs=12)))
+    (tmp_path / "tiny.toml").write_text(to_toml(tiny_recipe(kind, epochs=6)))
     options = {"masks": spots / "masks", "normal": "good", "recipe": tmp_path / "tiny.toml"}
     run = protolens.train(spots / "photos", out=tmp_path / "run", **options)
     paths = {entry.hash: entry.path for entry in run.record.manifest}
@@ -44,7 +44,7 @@ def test_prototypes_come_from_masks_and_the_normal_class_has_none(spots, kind, t
     model = protolens.load(protolens.export(run, out=tmp_path / "bundle", no_int8=True))
     right = []
     for seed, label in enumerate([*COLOURS] * 8, 100):
-        reply = model.predict(spotted(COLOURS[label], seed)[0], wording=True)
+        reply = model.predict(spotted(COLOURS[label], seed, 44)[0], wording=True)
         right.append(reply.label == label)
         assert (reply.closest_calls is not None) == (reply.label == "good")
         if reply.label == "good":
