@@ -6,6 +6,7 @@ Each BUNDLE has a generator for the set that `protolens draw` writes.
 """
 
 import argparse
+import io
 import re
 import zlib
 from collections.abc import Iterator
@@ -48,7 +49,8 @@ def shares(model: Model, group: str, count: int, seed: int) -> Iterator[float]:
     def judge(number: int) -> tuple[int, list[tuple[bool, bool, bool]]]:
         index, own_seed = number % len(SPECIES), zlib.crc32(f"{group} {seed} {number}".encode())
         scene, verdicts = draw_scene(index, own_seed, _HIDDEN_SHARES[group]), []
-        reply = model.predict(scene.picture, Options(sentence=True))
+        scene.picture.save(file := io.BytesIO(), "JPEG", quality=90)
+        reply = model.predict(file.getvalue(), Options(sentence=True))
         parts = (part for part in TELLING_PARTS if part != scene.hidden)
         visible = {f"{getattr(SPECIES[index], part)} {part}" for part in parts}
         # A model without regions has no phrases, and its sentence is about the whole picture.

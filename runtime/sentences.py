@@ -34,7 +34,8 @@ class Narrator:
     def __init__(self, folder: Path, model: Reasoning) -> None:
         self._look, self._step = _session(folder / LOOK_GRAPH), _session(folder / STEP_GRAPH)
         wording = Wording.model_validate_json((folder / WORDS).read_bytes())
-        self._words, self._grounder = wording.words, wording.lexicon and Grounder(wording.lexicon)
+        self._words = wording.words
+        self._grounder = Grounder(wording.lexicon) if wording.lexicon else None
         self._looked = [each.name for each in self._look.get_outputs()]
         self._names, self._matched = readable_names(model.labels), EvidenceCells(model)
         shapes = {each.name: each.shape for each in self._step.get_inputs()}

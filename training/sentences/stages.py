@@ -36,7 +36,7 @@ class Stages:
         """With `scenes`, which only a model with regions has, phrases are grounded."""
         self.corpus, self.views, self._classes, self._scenes = corpus, views, classes, scenes
         self.claims = Claims(corpus) if scenes else None
-        self.grounder = self.claims and Grounder(self.claims.lexicon)
+        self.grounder = Grounder(self.claims.lexicon) if self.claims else None
         self._detectors: Support | WordDetectors | None = None
         self._targets: dict[int, Targets] = {}
 

@@ -61,11 +61,13 @@ class Support(nn.Module):
         """`located` is some photos [M], and how much of each part their windows hold [M, R, H]."""
         photos, held = located
         made, pairs = (claims.counts > 0).float(), claims.lexicon.claims
-        self.part_of, self.even = claims.part_of(), torch.tensor(claims.recall / 2).logit()
-        self.uses = (
-            torch.tensor([[w in c for w in words[: self.uses.shape[1]]] for c in pairs]) * 1.0
+        self.part_of.copy_(claims.part_of())
+        self.even.fill_(claims.recall / 2).logit_()
+        self.uses.copy_(
+            torch.tensor([[w in c for w in words[: self.uses.shape[1]]] for c in pairs])
         )
-        self.centre, whiten = whitening(regions(torch.randperm(len(made))[:_SAMPLE]).flatten(0, 1))
+        centre, whiten = whitening(regions(torch.randperm(len(made))[:_SAMPLE]).flatten(0, 1))
+        self.centre.copy_(centre)
         usual = torch.cat([held.mean((0, 1)), made.mean(0)]).logit(1e-3)
         known = torch.full((len(made), *held.shape[1:]), torch.nan).index_copy(0, photos, held)
 
