@@ -65,9 +65,9 @@ def extended(earlier: RunRecord, listings: Sequence[Listing], group: str | None)
 
     notes = [
         *manifest.notes,
-        f"{len(new):,} photos are new, and {len(old):,} are the earlier run's.",
+        f"Photos of the earlier run: {len(old):,}. New ones: {len(new):,}.",
     ]
     if lost := len(before) - len(old):
-        notes.append(f"{lost:,} photos of the earlier run are gone or left out.")
+        notes.append(f"Photos of the earlier run that are gone or left out: {lost:,}.")
     entries = list(map(placed, manifest.entries))
     return replace(manifest, entries=entries, notes=notes, levels=earlier.levels, has_own_val=True)
