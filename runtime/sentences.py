@@ -1,6 +1,6 @@
 """A bundle's sentence generator. It reads the classifier's outputs, and changes none of them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +22,6 @@ WORDS = "narrator/words.json"
 SEEN = ("context", "hints")
 # Its third output, if the model has regions: which of them supports which claim.
 SUPPORT = "support"
-
-
-def has_narrator(files: Collection[str]) -> bool:
-    return {LOOK_GRAPH, STEP_GRAPH, WORDS} <= set(files)
 
 
 class Narrator:
