@@ -17,6 +17,7 @@ from protolens.training.revision.pasting import blinded, eraser, moments, turn_a
 from protolens.training.revision.refitting import accuracy, lesson_for, measured, refit
 from protolens.training.revision.replacing import choose_again
 from protolens.training.runs import Run
+from protolens.training.sentences.naming import suggest_names
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def ban(run: Run, photos: Photos, ids: Set[int], marked: Set[str] = frozenset())
     decision = head.decision_record(record.labels, [each.id for each in prototypes])
     changes = {"prototypes": prototypes, "decision": decision, "banned": banned}
     record = measured(record.model_copy(update=changes), network, lesson, "revised")
-    revised = replace(run, record=record, network=network.cpu())
+    revised = suggest_names(replace(run, record=record, network=network.cpu()), photos)
     return Ban(revised, replacements, new_marks, before, record.stages[-1].accuracy)
 
 
