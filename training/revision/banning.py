@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
@@ -55,17 +55,20 @@ def ban(run: Run, photos: Photos, ids: Set[int], marked: Set[str] = frozenset())
             for mark in marks
         )
 
-    asked = [each for each in record.prototypes if each.id in ids]
-    asked = [each for each in (*asked, *record.banned) if not on_mark(each)]
-    resembles = LookAlikes(lesson, asked).among(head.sources)
-    removed = {
-        column: each
-        for column, each in enumerate(record.prototypes)
-        if each.id in ids or on_mark(each) or (resembles[column] and each.name is None)
-    }
+    def removed_for(patches: Iterable[Prototype]) -> dict[int, Prototype]:
+        resembles = LookAlikes(lesson, [p for p in patches if not on_mark(p)]).among(head.sources)
+        return {
+            column: each
+            for column, each in enumerate(record.prototypes)
+            if each.id in ids or on_mark(each) or (resembles[column] and each.name is None)
+        }
+
+    added = removed_for(each for each in record.prototypes if each.id in ids)
+    # Training may have picked what an earlier ban covers. That goes too, but widens no ban.
+    removed = dict(sorted((removed_for(record.banned) | added).items()))
     known = (*record.prototypes, *record.banned)
     unused = itertools.count(max(record.unused_id, 1 + max(each.id for each in known)))
-    banned = [*record.banned, *(m.as_record(next(unused)) for m in new_marks), *removed.values()]
+    banned = [*record.banned, *(m.as_record(next(unused)) for m in new_marks), *added.values()]
     # What lies beside a mark is not banned with it.
     alike = LookAlikes(lesson, [each for each in banned if not on_mark(each)])
 
@@ -80,6 +83,7 @@ def ban(run: Run, photos: Photos, ids: Set[int], marked: Set[str] = frozenset())
     prototypes = [replacements.get(each.id, each) for each in record.prototypes]
     decision = head.decision_record(record.labels, [each.id for each in prototypes])
     changes = {"prototypes": prototypes, "decision": decision, "banned": banned}
+    changes["unused_id"] = next(unused)
     record = measured(record.model_copy(update=changes), network, lesson, "revised")
     revised = suggest_names(replace(run, record=record, network=network.cpu()), photos)
     return Ban(revised, replacements, new_marks, before, record.stages[-1].accuracy)
