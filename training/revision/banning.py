@@ -83,8 +83,8 @@ def ban(run: Run, photos: Photos, ids: Set[int], marked: Set[str] = frozenset())
     prototypes = [replacements.get(each.id, each) for each in record.prototypes]
     decision = head.decision_record(record.labels, [each.id for each in prototypes])
     changes = {"prototypes": prototypes, "decision": decision, "banned": banned}
-    changes["unused_id"] = next(unused)
-    record = measured(record.model_copy(update=changes), network, lesson, "revised")
+    record = record.model_copy(update={**changes, "unused_id": next(unused)})
+    record = measured(record, network, lesson, "revised")
     revised = suggest_names(replace(run, record=record, network=network.cpu()), photos)
     return Ban(revised, replacements, new_marks, before, record.stages[-1].accuracy)
 
