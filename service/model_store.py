@@ -47,9 +47,9 @@ def locate(source: Path) -> Path:
     # In a process of its own, as BentoML reads its home only once.
     home = {"BENTOML_HOME": os.environ[USERS_HOME]} if USERS_HOME in os.environ else {}
     command = [sys.executable, "-P", "-m", "bentoml", "models", "get", str(source), "-o", "path"]
-    found = subprocess.run(
-        command, env=os.environ | home | {"PYTHONUTF8": "1"}, capture_output=True, encoding="utf-8"
-    )
+    # It would wrap a long path at the terminal's width.
+    environment = os.environ | home | {"PYTHONUTF8": "1", "COLUMNS": "100000"}
+    found = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8")
     if found.returncode:
         raise UserError(
             f"{source} is no folder, and BentoML's model store has no such tag. "
