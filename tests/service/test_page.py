@@ -19,7 +19,7 @@ from tests.service.driving import (
     matches_in,
     rectangles,
 )
-from tests.support import serving
+from tests.support import serving, wait_until
 
 KEY = "open sésame"
 
@@ -103,6 +103,8 @@ def test_a_rows_region_can_be_checked_on_its_own(page, server, photo, kind):
 
 def test_a_dragged_box_shows_the_patches_that_it_looks_like(page, server, photo):
     reply = explain(page, server, photo.read_bytes())
+    # A hover waits until the photo has stopped moving.
+    page.locator("#photo").locator("..").hover()
     [(left, top, right, bottom)] = rectangles(page, "#photo")
     # Backwards, and past the photo's edge.
     page.mouse.move((left + right) / 2, (top + 3 * bottom) / 4)
@@ -112,7 +114,8 @@ def test_a_dragged_box_shows_the_patches_that_it_looks_like(page, server, photo)
         page.mouse.up()
     width, height = reply["image"].values()
     box, file = (0, height // 4, width // 2, 3 * height // 4), io.BytesIO()
-    assert in_pixels(page, "#chosen", reply)[0] == pytest.approx(box, abs=1)
+    # The page moves when the patches arrive, perhaps between the two rectangles' readings.
+    wait_until(lambda: in_pixels(page, "#chosen", reply)[0] == pytest.approx(box, abs=1), 10)
     Image.open(photo).crop(box).save(file, "PNG")
     expected = server.client.post("/match", content=file.getvalue()).json()["matches"]
     expected = {each["prototype"]["id"]: each["similarity"] for each in expected}
