@@ -12,6 +12,7 @@ from protolens.export.bundling import export_run
 from protolens.runtime.engines.choice import has_gpu
 from protolens.runtime.model import Model
 from protolens.training.runs import Run
+from tests.browser import chromium
 from tests.support import KINDS, serving, tiny_recipe, train_tiny
 
 settings.register_profile(
@@ -97,4 +98,10 @@ def model(bundle_of, kind):
 def server(bundle_of, tmp_path_factory):
     """Serves both kinds, `tesnet` first."""
     with serving(tmp_path_factory.mktemp("server"), *map(bundle_of, KINDS)) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
         yield running

@@ -5,6 +5,7 @@ import pytest
 from protolens.audit.subject import Subject
 from protolens.training.runs import Run
 from tests.audit.planted import train_on, write_data
+from tests.browser import watched_page
 
 
 @pytest.fixture(scope="session")
@@ -28,3 +29,9 @@ def subject(planted_run):
 @pytest.fixture(scope="session")
 def tree_subject(planted_run):
     return Subject(Run.open(planted_run("prototree")))
+
+
+@pytest.fixture
+def page(browser):
+    with watched_page(browser, "file:") as opened:
+        yield opened

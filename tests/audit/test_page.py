@@ -6,19 +6,7 @@ from protolens.audit.method_names import METHOD_NAMES
 from protolens.audit.metrics.page import render_page
 from protolens.cli.main import main
 from tests.audit.cards import card_of
-from tests.browser import MARKUP, WIDTHS, assert_usable, chromium, watched_page
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser):
-    with watched_page(browser, "file:") as opened:
-        yield opened
+from tests.browser import MARKUP, WIDTHS, assert_usable
 
 
 @pytest.fixture(scope="module")

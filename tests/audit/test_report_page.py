@@ -11,19 +11,7 @@ from protolens.audit.report.held_out import examine
 from protolens.audit.report.nearest import NEIGHBOURS
 from protolens.cli.main import main
 from tests.audit.reports import NAMES, changed, doubled, mislabelled, opened, written
-from tests.browser import MARKUP, assert_usable, chromium, fits_a_phone, watched_page
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser):
-    with watched_page(browser, "file:") as fresh:
-        yield fresh
+from tests.browser import MARKUP, assert_usable, fits_a_phone
 
 
 @pytest.fixture(scope="module")

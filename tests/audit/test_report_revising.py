@@ -2,7 +2,6 @@
 
 import shlex
 
-import pytest
 from PIL import ImageDraw
 from playwright.sync_api import expect
 
@@ -10,21 +9,9 @@ from protolens.cli.main import main
 from protolens.training.recipes import to_toml
 from protolens.training.runs import Run
 from tests.audit.reports import changed, opened, written
-from tests.browser import MARKUP, assert_usable, chromium, watched_page
+from tests.browser import MARKUP, assert_usable
 from tests.support import spotted, tiny_recipe
 from tests.training.test_guidance import COLOURS
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser):
-    with watched_page(browser, "file:") as fresh:
-        yield fresh
 
 
 def show_report(page, run):

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 from playwright.sync_api import expect
 
 from protolens.runtime.bundle import Bundle, content_version
-from tests.browser import MARKUP, WIDTHS, assert_usable, chromium, fits_a_phone, watched_page
+from tests.browser import MARKUP, WIDTHS, assert_usable, fits_a_phone, watched_page
 from tests.service.driving import (
     assert_boxes_sit_right,
     choose,
@@ -22,19 +22,6 @@ from tests.service.driving import (
 from tests.support import serving, wait_until
 
 KEY = "open sésame"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser, server):
-    with watched_page(browser, server.url) as opened:
-        opened.goto(server.url)
-        yield opened
 
 
 def test_it_shows_the_reply_on_a_desk_and_on_a_phone(page, server, photo, kind):

@@ -5,21 +5,8 @@ import pytest
 from playwright.sync_api import expect
 
 from protolens.schemas.reply import ClosestCall, ForestExplanation, Phrase, Vote
-from tests.browser import MARKUP, assert_usable, chromium, watched_page
+from tests.browser import MARKUP, assert_usable
 from tests.service.driving import answer_with, choose, in_pixels, reply_to
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser, server):
-    with watched_page(browser, server.url) as opened:
-        opened.goto(server.url)
-        yield opened
 
 
 def show(page, reply, photo):

@@ -3,14 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import assert_usable, chromium, watched_page
+from tests.browser import assert_usable, watched_page
 from tests.service.driving import choose, explain
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture
